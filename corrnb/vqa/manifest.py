@@ -78,11 +78,11 @@ def _name(key: str) -> str:
     return plain if plain in (*FIELDS, "conversations") else key
 
 
-def _csv_records(text: str, path: Path) -> Iterator[Any]:
+def _csv_records(text: str, path: Path, needed: Sequence[str] = FIELDS) -> Iterator[Any]:
     top = text.split("\n", 20)[:20]
     for (skipped, line), delimiter in itertools.product(enumerate(top), ",;\t|"):
         header = [_name(cell) for cell in next(csv.reader([line[:10_000]], delimiter=delimiter, skipinitialspace=True))]
-        if set(FIELDS) <= set(header):
+        if set(needed) <= set(header):
             body = io.StringIO(text.split("\n", skipped)[-1])
             break
     else:
@@ -135,21 +135,25 @@ def _json_records(text: str, path: Path) -> list[Any]:
     raise Refusal(f"{path} holds an object with the keys {list(value)[:8]}. Give a list of records.")
 
 
-def _records(path: Path) -> list[Any]:
+def _records(path: Path, needed: Sequence[str]) -> list[Any]:
     try:
         text = read_text(path)
     except OSError as error:
         raise Refusal(f"The manifest {path} cannot be read: {error.strerror}. Give the path of its file.") from None
     if not text.strip():
         raise Refusal(f"{path} is empty. Give a list of records with an image, a question and an answer.")
-    return _json_records(text, path) if text.lstrip().startswith(("[", "{")) else list(_csv_records(text, path))
+    if text.lstrip().startswith(("[", "{")):
+        return _json_records(text, path)
+    return list(_csv_records(text, path, needed))
 
 # %% ../../nbs/vqa/manifest.ipynb #aa20c971
-def _single_turn(record: dict[str, Any]) -> dict[str, Any]:
+def _single_turn(record: dict[str, Any], answers: bool) -> dict[str, Any]:
     turns, name = record["conversations"], repr(record.get("id", record.get("image")))
     if not isinstance(turns, list) or not all(isinstance(turn, dict) for turn in turns):
         raise BadSample("not a conversation", f'Record {name} needs a list of {{"from": …, "value": …}}.')
     turns = [{key.strip().lower(): value for key, value in turn.items()} for turn in turns]
+    if len(turns) == 1 and not answers:
+        turns.append({"from": "gpt"})
     roles = [str(turn.get("from", turn.get("role"))).strip().lower() for turn in turns]
     if len(turns) > 2 and roles[0] != "system" or len(turns) > 3:
         raise BadSample("multi-turn conversation", f"Record {name} has {len(turns)} messages. Give each pair a record.")
@@ -188,8 +192,8 @@ def find_picture(value: Any, folders: Sequence[Path]) -> Path:
     raise BadSample("picture not found", f"{written!r:.200} {where}. Correct the path.")
 
 
-def as_sample(record: Any, position: int, folders: Sequence[Path]) -> Sample:
-    """A record as a sample. Raises `BadSample`."""
+def as_sample(record: Any, position: int, folders: Sequence[Path], *, answers: bool = True) -> Sample:
+    """A record as a sample; without `answers`, its answer is not read. Raises `BadSample`."""
     if isinstance(record, BadSample):
         raise record
     if not isinstance(record, dict):
@@ -198,10 +202,11 @@ def as_sample(record: Any, position: int, folders: Sequence[Path]) -> Sample:
     if any(named[_name(key)] is not value and named[_name(key)] != value for key, value in record.items()):
         raise BadSample("two values for a key", f"Its keys {list(record)} differ only in case. Keep one of each.")
     if named.get("conversations") is not None:
-        named = _single_turn(named)
-    if absent := [field for field in FIELDS if field not in named]:
+        named = _single_turn(named, answers)
+    if absent := [field for field in (FIELDS if answers else FIELDS[:2]) if field not in named]:
         raise BadSample(f"no {absent[0]}", f"Its keys are {list(record)!r:.100}. Add {absent[0]!r}.")
-    question, answer = as_text(named["question"], "question"), as_text(named["answer"], "answer")
+    question = as_text(named["question"], "question")
+    answer = as_text(named["answer"], "answer") if answers else ""
     return Sample(position, find_picture(named["image"], folders), question, answer, named)
 
 # %% ../../nbs/vqa/manifest.ipynb #0a6076ca
@@ -215,10 +220,12 @@ class Manifest:
     problems: list[Problem]
 
 
-def read_manifest(path: str | os.PathLike[str], *, image_root: str | os.PathLike[str] | None = None) -> Manifest:
+def read_manifest(
+    path: str | os.PathLike[str], *, image_root: str | os.PathLike[str] | None = None, answers: bool = True
+) -> Manifest:
     """Read a manifest. Pictures are looked for in `image_root`, the working folder, then the manifest's folder."""
     path = Path(path).expanduser()
-    records = _records(path)
+    records = _records(path, FIELDS if answers else FIELDS[:2])
     roots = [Path(image_root).expanduser().absolute()] if image_root else []
     if roots and not roots[0].is_dir():
         raise Refusal(f"The image root {image_root} is not a folder. Give the folder that picture paths start from.")
@@ -226,7 +233,7 @@ def read_manifest(path: str | os.PathLike[str], *, image_root: str | os.PathLike
     samples, problems = [], []
     for position, record in enumerate(progress(records, f"Reading {path.name}")):
         try:
-            samples.append(as_sample(record, position, folders))
+            samples.append(as_sample(record, position, folders, answers=answers))
         except BadSample as error:
             problems.append(error.at(position))
     return Manifest(path, folders, samples, problems)
