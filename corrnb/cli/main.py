@@ -18,7 +18,10 @@ from typing import TypeAlias
 from ..errors import Refusal, require
 
 Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
-_MODULES = ("build",)
+_MODULES = (
+    "build",
+    "probe",
+)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
