@@ -58,6 +58,10 @@ class Budget:
     most_tokens: int | None = None  # Of the costliest picture, as run.
     sizes: int = 0
     sizes_run: int = 0
+    runner: Runner | None = field(default=None, compare=False, repr=False)  # The processor with the setting.
+
+    def to_dict(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "runner"}
 
 
 def plan_budget(config: Config, runner: Runner, trials: list[Trial], sizes: Sequence[Size], tokens: int) -> Budget:
@@ -67,7 +71,7 @@ def plan_budget(config: Config, runner: Runner, trials: list[Trial], sizes: Sequ
     if not sizes:
         return Budget(tokens, False, "The processor accepts none of the pictures, so there is nothing to budget for.")
     if runner.estimate(sizes[0]).tokens is None:
-        return Budget(tokens, False, "This processor does not determine the tokens, so no setting of it can cap them.")
+        return Budget(tokens, False, f"A budget of {tokens:,} cannot be checked, because the tokens are not known.")
     if isinstance(family, Qwen):
         low, high = qwen_limits(family, sizes, tokens)
         setting = {"min_pixels": low, "max_pixels": high}
@@ -94,4 +98,4 @@ def plan_budget(config: Config, runner: Runner, trials: list[Trial], sizes: Sequ
         f"{'With this setting' if code else 'As it is'}, every accepted picture is within {tokens:,} tokens. "
         f"The processor was run on {proof}; the most was {most:,}."
     )
-    return Budget(tokens, True, message, setting, code, most, len(sizes), ran)
+    return Budget(tokens, True, message, setting, code, most, len(sizes), ran, runner)

@@ -54,15 +54,18 @@ def _download(model: str) -> tuple[dict[str, Path], str]:
     """The files of a hub model, and a note if they could not be refreshed."""
     require("models", "huggingface_hub")
     import huggingface_hub as hub
-    from huggingface_hub.errors import RemoteEntryNotFoundError
+    from huggingface_hub.errors import HfHubHTTPError
 
-    paths = {}
+    paths: dict[str, Path] = {}
     try:
         for name in FILES:
             try:
                 # Asked first, because a download hides a dead hub behind retries and its cache.
                 within(PATIENCE, partial(hub.get_hf_file_metadata, hub.hf_hub_url(model, name)))
-            except RemoteEntryNotFoundError:
+            except HfHubHTTPError as error:
+                # Any one file may be absent, and mirrors do not tell that from an absent model.
+                if error.response.status_code != 404 or name == FILES[-1] and not paths:
+                    raise
                 continue
             paths[name] = Path(str(within(PATIENCE, partial(hub.hf_hub_download, model, name))))
     except Exception as error:

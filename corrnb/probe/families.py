@@ -6,10 +6,12 @@
 __all__ = ['Output', 'Pixels', 'Family', 'Qwen', 'Fixed', 'Tiled', 'family_of']
 
 # %% ../../nbs/probe/families.ipynb #1f708b2d
+import importlib
 import inspect
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any, ClassVar
 
 import numpy as np
@@ -26,7 +28,6 @@ Pixels = NDArray[np.float32]  # Channels, rows, columns; still normalised.
 class Family:
     """A processor whose rule is not known."""
 
-    name: ClassVar[str] = "unknown"
     patch: int | None = None
     merge: int | None = None
 
@@ -54,11 +55,20 @@ class Family:
         return [output["pixel_values"].reshape(output["pixel_values"].shape[-3:])] if whole else []
 
 # %% ../../nbs/probe/families.ipynb #76b914f6
+@cache
+def _smart_resize() -> Any:
+    """The library's own arithmetic, which early versions of transformers 5 keep in another module."""
+    module = "transformers.models.qwen2_vl.image_processing_{}qwen2_vl"
+    try:
+        return importlib.import_module(module.format("pil_")).smart_resize
+    except ImportError:
+        return importlib.import_module(module.format("")).smart_resize
+
+
 @dataclass(frozen=True, kw_only=True)
 class Qwen(Family):
     """Any size, cut into patches."""
 
-    name: ClassVar[str] = "qwen"
     patch: int
     merge: int
     frames: int  # Each patch is stored this many times, as if it were video.
@@ -70,10 +80,9 @@ class Qwen(Family):
         return self.patch * self.merge
 
     def predict(self, size: Size) -> Measurement:
-        from transformers.models.qwen2_vl.image_processing_pil_qwen2_vl import smart_resize
 
         try:
-            height, width = smart_resize(size[1], size[0], self.cell, self.min_pixels, self.max_pixels)
+            height, width = _smart_resize()(size[1], size[0], self.cell, self.min_pixels, self.max_pixels)
         except ValueError as error:
             return Measurement(size, error=str(error))
         rows, columns = height // self.patch, width // self.patch
@@ -98,7 +107,6 @@ class Qwen(Family):
 class Fixed(Family):
     """One resize and an optional centre crop."""
 
-    name: ClassVar[str] = "fixed"
     target: Size | int  # A size, or the length of the short side.
     crop: Size | None = None
     extra_tokens: int | None = None  # Tokens besides the patches, where the configuration determines them.
@@ -126,7 +134,6 @@ class Fixed(Family):
 class Tiled(Family):
     """Square tiles and an overview."""
 
-    name: ClassVar[str] = "tiled"
     LONGEST: ClassVar[int] = 4096  # The processor's own cap on the long side.
     long_side: int
     tile: int
@@ -172,7 +179,8 @@ class Tiled(Family):
 def _is_plain(processor: Any) -> bool:
     own = [vars(kind) for kind in type(processor).__mro__ if kind.__module__.startswith("transformers.models.")]
     methods = {name for members in own for name, member in members.items() if inspect.isroutine(member)}
-    return methods <= {"__init__", "preprocess"} and not getattr(processor, "do_pad", None)
+    named = type(processor).__name__.startswith(("CLIPImageProcessor", "SiglipImageProcessor"))
+    return (named or methods <= {"__init__", "preprocess"}) and not getattr(processor, "do_pad", None)
 
 
 def _count(value: Any) -> int | None:

@@ -52,7 +52,7 @@ def token_curve(result: Probe) -> "Figure | None":
         x, y = np.transpose([(area(size), tokens) for size, tokens in own])
         axes.scatter(x, y, s=40 if len(own) < 50 else 8, color=ORANGE, zorder=3, label="your pictures")
     if white:
-        axes.scatter(*np.transpose(white), marker="s", color="white", edgecolor=GREEN, zorder=4, label="white bounds")
+        axes.scatter(*np.transpose(white), marker="s", color="none", edgecolor=GREEN, label="the two white pictures")
     if result.budget:
         axes.axhline(result.budget.tokens, color=RED, linewidth=1, label=f"budget: {result.budget.tokens:,}")
     axes.set(xscale="log", yscale="log", xlabel="pixels in the source", ylabel="tokens")
@@ -83,7 +83,7 @@ def token_histogram(result: Probe) -> "Figure | None":
     else:
         axes.hist(list(counts), bins=40, weights=list(counts.values()), color=BLUE)
         axes.xaxis.set_major_formatter("{x:,.0f}")
-    axes.set(xlabel="tokens", ylabel="pictures")
+    axes.set(xlabel="tokens", ylabel="pictures", ymargin=0.15)
     axes.locator_params(axis="y", integer=True, nbins=4)
     axes.spines[["top", "right"]].set_visible(False)
     return figure

@@ -9,6 +9,7 @@ __all__ = ['EXAMPLES', 'headline', 'sections', 'title', 'save_report', 'check_re
 import hashlib
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -45,7 +46,8 @@ def _section(finding: Finding | None, plot: Markup | str = "") -> Section | None
 
 def _figure(picture: Image.Image, caption: str, exact: bool = False) -> Markup:
     return render(
-        '<figure style="width:{{ width }}px;max-width:100%">{{ image }}<figcaption>{{ caption }}</figcaption></figure>',
+        '<figure style="width:{{ width }}px;max-width:100%"><span style="display:inline-flex;outline:1px solid #ccc">'
+        "{{ image }}</span><figcaption>{{ caption }}</figcaption></figure>",
         image=image(views.encode(picture, exact), caption),
         caption=caption,
         width=max(picture.width, 200),
@@ -74,7 +76,7 @@ def headline(result: Probe) -> str:
     )
 
 # %% ../../nbs/probe/report.ipynb #2e6b2aa8
-def _examples(result: Probe) -> Iterator[tuple[Measurement, Image.Image]]:
+def _examples(result: Probe) -> Iterator[tuple[str, Image.Image]]:
     usable = [at for at, found in enumerate(result.images) if not found.error]
     if not usable:
         return
@@ -89,18 +91,40 @@ def _examples(result: Probe) -> Iterator[tuple[Measurement, Image.Image]]:
         picture = result.pictures[at]
         if len(shown) < EXAMPLES and (kind := at if picture.named else picture.size) not in shown:
             try:
-                yield result.images[at], picture.open()
+                yield short_name(picture.name) if picture.content else f"Test chart, {by(picture.size)}", picture.open()
             except Refusal:  # Its header was sound, and that is all the figures rest on.
                 continue
             shown.add(kind)
 
 
-def _example(result: Probe, named: Measurement, source: Image.Image) -> Markup:
+def _alternatives(
+    result: Probe, source: Image.Image, found: Measurement
+) -> Iterator[tuple[str, Measurement, Image.Image]]:
+    """What the model would see after a pre-resize to multiples of 28, and within the budget."""
+    others = []
+    if result.trials and (first := to_multiples_of_28(source.size)) not in (source.size, found.resized):
+        others.append((f"Pre-resized to {by(first)}", result.runner, source.resize(first, Image.Resampling.BICUBIC)))
+    if result.budget and (runner := result.budget.runner) and runner.estimate(source.size) != found:
+        others.append(("With the budget's setting", runner, source))
+    for label, runner, picture in others:
+        after, parts = runner.see(picture)
+        if parts:
+            yield (
+                f"{label}: {by(after.resized)}, {count(after.tokens)} tokens.",
+                replace(after, source=source.size),
+                parts[0],
+            )
+
+
+def _example(result: Probe, name: str, source: Image.Image) -> Markup:
     found, parts = result.runner.see(source)
     if not parts:
         return Markup()
     seen = parts[0]
-    detail = views.worst_detail(source, seen, found)
+    verdict = "." if found.scaled != found.source else ": not resampled."
+    versions = [(f"As the model sees it{verdict}", found, seen), *_alternatives(result, source, found)]
+    _, coarsest, its_view = min(versions, key=lambda version: area(version[2].size))
+    detail = views.worst_detail(source, its_view, coarsest)
     grid, every = views.grid_view(seen, found)
     left = f"Source, {by(source.size)}." + f" The crop throws away the dimmed {found.lost:.0%}." * bool(found.lost)
     right = f"Rebuilt from pixel_values, {by(seen.size)}."
@@ -110,26 +134,22 @@ def _example(result: Probe, named: Measurement, source: Image.Image) -> Markup:
     right += " Yellow lines part the tiles." * bool(found.tiles and area(found.tiles) > 1)
     large, small = [_figure(views.source_view(source, found, detail), left), _figure(grid, right)], []
     if detail:
-        small.append(_figure(views.close_up(source, detail), "The outlined part of the source.", exact=True))
-        verdict = "where it differs most" if found.scaled != found.source else "not resampled"
-        small.append(_figure(views.close_up(seen, detail, found), f"As the model sees it, {verdict}.", exact=True))
-        if result.trials and (first := to_multiples_of_28(source.size)) not in (source.size, seen.size):
-            after, again = result.runner.see(source.resize(first, Image.Resampling.BICUBIC))
-            if again:
-                twice = views.close_up(again[0], detail, Measurement(source.size, after.resized, after.scaled))
-                small.append(_figure(twice, f"After a pre-resize to {by(first)} (multiples of 28).", exact=True))
+        small.append(
+            _figure(views.close_up(source, detail), "The outlined part of the source, where most is lost.", exact=True)
+        )
+        small += [_figure(views.close_up(view, detail, how), caption, exact=True) for caption, how, view in versions]
     small += [
         _figure(views.fit(part, (views.CLOSE_UP,) * 2), f"The overview tile, {by(part.size)}.") for part in parts[1:]
     ]
     return render(
         '<h3>{{ name }}</h3>{% for row in rows %}<div class="row">{{ row|join }}</div>{% endfor %}',
-        name=short_name(named.name),
+        name=name,
         rows=[large, small],
     )
 
 
 def _seen(result: Probe) -> Section:
-    examples = Markup().join(_example(result, found, source) for found, source in _examples(result))
+    examples = Markup().join(_example(result, name, source) for name, source in _examples(result))
     why = "The layout of this processor's pixel_values is not known, or none of the pictures can be shown."
     return Section(
         render("<h2>What the model sees</h2>{{ examples }}", examples=examples or render("<p>{{ why }}</p>", why=why))
@@ -142,6 +162,7 @@ def _coordinates(result: Probe) -> Finding | None:
         return None
     square, edges = trip
     back = found.convert(edges, "resized", "source")
+    error = np.ceil(np.abs(back - square).max() * 10) / 10
     boxes: dict[str, Any] = {
         f"Drawn in the source, {by(found.source)}": square,
         f"Found in the resized picture, {by(found.resized)}": edges,
@@ -149,7 +170,7 @@ def _coordinates(result: Probe) -> Finding | None:
         "Mapped back to the source": back,
     }
     remarks = [
-        f"A square was sent through the processor and came back within {np.abs(back - square).max():.2f} pixels. "
+        f"A square was sent through the processor and came back within {error:.1f} pixels. "
         f"The ratio is {found.ratio[0]:.4f} across and {found.ratio[1]:.4f} down."
     ]
     code = None
@@ -164,7 +185,8 @@ def _coordinates(result: Probe) -> Finding | None:
 _TOP = """<h1>{{ r.model }}</h1><p class="muted">Image processor probe · {{ r.attributes["class"] }} ·
 transformers {{ r.attributes.transformers_version }}</p><p class="note">{{ headline }}</p>
 {% if r.budget %}<p class="note {{ 'good' if r.budget.met else 'fail' }}">{{ r.budget.message }}
-{% if r.budget.code %}<br><code>{{ r.budget.code }}</code>{% endif %}</p>{% endif %}
+{% if r.budget.code %}<br><code>{{ r.budget.code }}</code><br>
+The figures below are without it, unless they say so.{% endif %}</p>{% endif %}
 {% for note in r.notes %}<p class="note warn">{{ note }}</p>{% endfor %}"""
 
 

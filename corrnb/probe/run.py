@@ -11,7 +11,7 @@ import os
 import statistics
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -25,7 +25,7 @@ from .families import Family, Fixed, Qwen, Tiled
 from .limits import Trial, limited, try_ways
 from .measurement import CHANGES, Measurement, Size, area
 from .pictures import Picture, Source, collect
-from .runner import RESIZED_LIMIT, Runner, start
+from .runner import RESIZED_LIMIT, Runner, backend, start
 from ..vqa.manifest import progress
 
 DEFAULT_MODEL = "Qwen/Qwen3-VL-8B-Instruct"
@@ -94,7 +94,7 @@ class Probe:
             "summary": self.summary(),
             "limits": limits,
             "settings": [{"way": trial.way.name, "code": trial.code, "effect": trial.effect} for trial in self.trials],
-            "budget": self.budget and asdict(self.budget),
+            "budget": self.budget and self.budget.to_dict(),
             "boxes": self.boxes,
             "notes": self.notes,
         }
@@ -147,7 +147,7 @@ def _attributes(processor: Any) -> dict[str, Any]:
         "class": type(processor).__name__,
         **{name: plain(getattr(processor, name)) for name in names},
         "transformers_version": version("transformers"),
-        "backend": getattr(processor, "backend", None),
+        "backend": backend(processor),
     }
 
 
