@@ -21,6 +21,7 @@ Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 _MODULES = (
     "build",
     "probe",
+    "vqa",
 )
 
 

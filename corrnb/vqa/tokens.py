@@ -110,7 +110,7 @@ class Encoder:
     def _continuation(self, text: str) -> list[int]:
         """Ids for text that follows other text. SentencePiece would put a space before it, unless it has a lead."""
         before, decode = self._ids("a"), self.tokenizer.decode
-        for lead in ("", "\n", self.tokenizer.eos_token or "0"):
+        for lead in ("", "\n", self.tokenizer.eos_token or "", "0", "§"):
             ids = self._ids(lead + text)[len(self._ids(lead)) :]
             if decode(before + ids, clean_up_tokenization_spaces=False) == decode(before) + text:
                 return ids
