@@ -20,6 +20,8 @@ from ..errors import Refusal, require
 Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 _MODULES = (
     "build",
+    "review",
+    "demo",
     "probe",
     "vqa",
 )
@@ -54,4 +56,4 @@ def nbdev_test() -> None:
     except Refusal as error:
         sys.exit(f"corrnb: {error}")
     script = Path(sys.argv[0]).with_name("nbdev-test")
-    os.execv(script, [script, *sys.argv[1:]])
+    os.execv(script, [str(script), *sys.argv[1:]])
