@@ -46,7 +46,9 @@ class Family:
                 resized, tokens = (columns * self.patch, rows * self.patch), frames * rows * columns // self.merge**2
                 found = replace(found, resized=resized, tokens=tokens, cell=self.patch * self.merge)
         elif shape and shape[:-2] in ((1, 3), (1, 1, 3)):
-            found = replace(found, resized=(shape[-1], shape[-2]))
+            # A strip far thinner than the source is a row of packed patches, not a picture.
+            is_strip = max(shape[-2:]) / min(shape[-2:]) > 20 * max(size) / min(size)
+            found = found if is_strip else replace(found, resized=(shape[-1], shape[-2]))
         return found
 
     def rebuild(self, found: Measurement, output: Output) -> list[Pixels]:
@@ -211,6 +213,8 @@ def family_of(processor: Any, config: Config) -> Family:
         if llava.get("processor_class") == "LlavaProcessor" and _count(llava.get("patch_size")):
             patch, drops_first = llava["patch_size"], llava.get("vision_feature_select_strategy") == "default"
             extra = llava.get("num_additional_image_tokens", 0) - drops_first
+        if crop and any(crop[side] > size.get(side, size.get("shortest_edge", 0)) for side in ("width", "height")):
+            return Family()  # Such a crop pads, and the backends round the margins differently.
         return Fixed(
             target=size.get("shortest_edge") or (size["width"], size["height"]),
             crop=(crop["width"], crop["height"]) if crop else None,

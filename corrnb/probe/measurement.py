@@ -54,16 +54,14 @@ class Measurement:
         """The box of the source that reaches the model."""
         if not (self.source and self.scaled):
             return None
-        box = np.clip(self.convert([0, 0, 1000, 1000], "1000", "source"), 0, self.source * 2)
-        return [round(float(edge), 3) for edge in box]
+        return [round(float(edge), 3) for edge in self.convert([0, 0, 1000, 1000], "1000", "source")]
 
     @property
     def lost(self) -> float:
         """The share of the source that a crop throws away."""
         if not (self.resized and self.scaled):
             return 0.0
-        shared = min(self.resized[0], self.scaled[0]), min(self.resized[1], self.scaled[1])
-        return 1 - area(shared) / area(self.scaled)
+        return 1 - area(self.resized) / area(self.scaled)
 
     @property
     def changes(self) -> list[str]:

@@ -39,15 +39,8 @@ def token_curve(result: Probe) -> "Figure | None":
         axes.plot(*np.transpose(curve), color=BLUE, label=f"pictures shaped like {width} × {height}")
     for name, pixels in marks.items():
         axes.axvline(pixels, color=GREY, linestyle="--", linewidth=1)
-        top = name == "min_pixels"  # Each label goes to the corner that the curve leaves empty.
-        place = pixels, 0.97 if top else 0.03
-        axes.annotate(
-            f" {name} \n {pixels:,} ",
-            place,
-            xycoords=("data", "axes fraction"),
-            va="top" if top else "bottom",
-            ha="right",
-        )
+        side = "right" if name == min(marks, key=marks.__getitem__) else "left"  # The labels point apart.
+        axes.text(pixels, 1.01, f" {name} {pixels:,} ", transform=axes.get_xaxis_transform(), ha=side, va="bottom")
     if own:
         x, y = np.transpose([(area(size), tokens) for size, tokens in own])
         axes.scatter(x, y, s=40 if len(own) < 50 else 8, color=ORANGE, zorder=3, label="your pictures")

@@ -93,8 +93,8 @@ class Runner:
     def _denormalise(self, values: Pixels) -> Image.Image:
         pixels = values.transpose(1, 2, 0).astype(np.float32)
         if getattr(self.processor, "do_normalize", None):
-            pixels *= np.asarray(self.processor.image_std, dtype=np.float32)
-            pixels += np.asarray(self.processor.image_mean, dtype=np.float32)
+            pixels *= np.asarray(getattr(self.processor, "image_std", 1), dtype=np.float32)
+            pixels += np.asarray(getattr(self.processor, "image_mean", 0), dtype=np.float32)
         if getattr(self.processor, "do_rescale", None):
             pixels /= self.processor.rescale_factor
         return Image.fromarray(pixels.round().clip(0, 255).astype(np.uint8))
@@ -111,6 +111,10 @@ def start(config: Config) -> Runner:
     try:
         runner = Runner(processor, family_of(processor, config))
         cause = runner.run(TRIAL_SIZE).error
+        if not cause and getattr(processor, "do_normalize", None):
+            mean, std = (np.asarray(getattr(processor, name, 1), dtype=float) for name in ("image_mean", "image_std"))
+            if not (np.isfinite(mean + std).all() and std.all()):
+                cause = "image_mean and image_std do not give finite pixel_values"
     except (ArithmeticError, AttributeError, KeyError, TypeError, ValueError) as error:
         cause = f"{type(error).__name__}: {first_line(error)}"
     if cause:

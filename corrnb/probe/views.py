@@ -117,8 +117,7 @@ def square_round_trip(runner: Runner, found: Measurement) -> tuple[Box, list[flo
     if not rows.size:
         return None
     row, column = int(np.median(rows)), int(np.median(columns))
-    # Padding is black, which is darker than any ringing.
-    across, down = (np.where(line, (line - float(dark)) / (bright - dark), 0) for line in (grey[row], grey[:, column]))
+    across, down = ((line - float(dark)) / (bright - dark) for line in (grey[row], grey[:, column]))
     edges = (
         column - across[:column].sum(),
         row - down[:row].sum(),

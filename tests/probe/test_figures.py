@@ -3,6 +3,7 @@
 import math
 import random
 from dataclasses import replace
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -35,6 +36,11 @@ def noise(size):
     return Image.fromarray(np.random.default_rng(0).integers(0, 256, (size[1], size[0], 3), dtype=np.uint8))
 
 
+def same(seen, expected):
+    """Equal, or within rounding where torchvision did the resizing."""
+    return np.abs(np.asarray(seen, dtype=int) - expected).mean() <= (0.5 if find_spec("torchvision") else 0)
+
+
 def test_qwen3_table_comes_from_running_the_processor(models, calls):
     result = probe(KIT if KIT.is_dir() else models / "qwen3", sizes=[row[0] for row in TABLE]).to_dict()
     rows = [
@@ -60,8 +66,9 @@ def qwen_options(rng):
 
 
 def clip_options(rng):
-    crop = {"height": rng.randint(8, 60), "width": rng.randint(8, 60)}
-    return {"size": {"shortest_edge": rng.randint(8, 60)}, "crop_size": crop, "do_center_crop": rng.random() < 0.6}
+    short = rng.randint(8, 60)
+    crop = {"height": rng.randint(4, short), "width": rng.randint(4, short)}
+    return {"size": {"shortest_edge": short}, "crop_size": crop, "do_center_crop": rng.random() < 0.6}
 
 
 def siglip_options(rng):
@@ -106,7 +113,7 @@ def test_tiles_past_the_processors_own_cap(models):
 @pytest.mark.parametrize("size", [(640, 360), (101, 333), (1500, 900)])
 def test_rebuilt_picture_is_the_resized_source(models, name, size):
     found, (seen,) = start(find_config(models / name)).see(noise(size))
-    assert np.array_equal(seen, noise(size).resize(found.resized, Image.Resampling.BICUBIC))
+    assert same(seen, noise(size).resize(found.resized, Image.Resampling.BICUBIC))
 
 
 def test_clip_shows_its_crop(models):
@@ -115,7 +122,7 @@ def test_clip_shows_its_crop(models):
     assert (row["resized"], row["tokens"], row["grid_thw"], row["patches"]) == ([224, 224], None, None, 256)
     assert row["kept"] == pytest.approx([79.5, 0, 560.5, 480], abs=0.1)
     whole = noise((640, 480)).resize((298, 224), Image.Resampling.BICUBIC)
-    assert np.array_equal(result.seen(), whole.crop((37, 0, 261, 224)))
+    assert same(result.seen(), whole.crop((37, 0, 261, 224)))
 
 
 def test_tiles_are_put_back_together(models):
@@ -158,14 +165,12 @@ def test_a_drawn_square_maps_back_within_a_pixel(models, name, size):
     assert np.abs(found.convert(square, "source", "resized") - edges).max() < 1
 
 
-def test_a_crop_larger_than_the_picture_pads_it(models):
+def test_a_crop_that_pads_is_not_mapped(models):
     config = find_config(models / "clip")
     processor = config.load(size={"shortest_edge": 101})
     runner = Runner(processor, family_of(processor, config))
     found = runner.run((200, 150))
-    square, edges = square_round_trip(runner, found)
-    assert found.lost == 0
-    assert np.abs(found.convert(edges, "resized", "source") - square).max() < 1
+    assert (found.resized, found.ratio) == ((224, 224), None)
 
 
 def test_coordinates_take_arrays_and_refuse_the_rest(models):

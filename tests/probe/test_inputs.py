@@ -41,6 +41,11 @@ def test_wrong_arithmetic_is_not_believed(models, many, monkeypatch):
     assert "contradicted" in result.notes[-1]
 
 
+def test_the_report_names_the_pictures_of_a_large_folder(models, many):
+    page = probe(models / "clip", many)._repr_html_()
+    assert all(str(path) in page for path in many.iterdir())
+
+
 def test_distribution(models):
     sizes = ["640x480"] * 3 + ["640x360", "64x64", "1920x1080", "20x5000"]
     summary = probe(models / "qwen3", sizes=sizes, max_pixels=640 * 480).summary()
@@ -127,6 +132,7 @@ def test_an_empty_folder_is_refused(tmp_path):
         ('{"image_processor_type": "Qwen2VLImageProcessor", "patch_size": "big"}', "Check"),
         ('{"image_processor_type": "Qwen2VLImageProcessor", "size": {"height": 1, "width": 1}}', "Check"),
         ('{"image_processor_type": "SiglipImageProcessor", "size": {"height": 99999, "width": 99999}}', "limit"),
+        ('{"image_processor_type": "SiglipImageProcessor", "image_mean": [null, 0.5, 0.5]}', "image_mean"),
         ('{"auto_map": {"AutoImageProcessor": "own.Processor"}}', "never runs"),
     ],
 )

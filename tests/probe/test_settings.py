@@ -65,7 +65,7 @@ def test_an_ignored_way_is_reported_and_avoided(models, deaf):
 def test_no_working_way_is_a_refusal(models, deaf, monkeypatch):
     resize = deaf.resize
     fixed = find_config(models / "qwen3").load().size
-    monkeypatch.setattr(deaf, "resize", lambda self, image, size, **options: resize(self, image, fixed, **options))
+    monkeypatch.setattr(deaf, "resize", lambda self, *args, size, **options: resize(self, *args, size=fixed, **options))
     with pytest.raises(Refusal, match="No way of setting max_pixels"):
         probe(models / "qwen3", max_pixels=100_000)
 

@@ -74,6 +74,7 @@ def test_papermill_writes_a_page_that_shows_names_as_text(models, tmp_path):
     parameters = "-p", "model", models / "qwen2", "-p", "images", "001", "-p", "budget", "64"
     done = run("papermill", NOTEBOOK, *parameters, cwd=tmp_path)
     assert done.returncode == 0, done.stderr
+    assert "unknown parameter" not in done.stderr
     (folder,) = (tmp_path / "outputs/probes").iterdir()
     assert {path.name for path in folder.iterdir()} == {"report.html", "probe.json", "probe.ipynb"}
     assert str(folder / "report.html") in done.stdout + done.stderr
