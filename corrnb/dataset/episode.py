@@ -103,8 +103,8 @@ class Episode:
 
     def timeline(self) -> Timeline | None:
         """What became of each recorded step; `None` for an older script's episode."""
-        extras = self.extras()
-        return Timeline(*(extras[f"grid_{name}"] for name in ("t", "state", "stage", "fate"))) if extras else None
+        names = ("grid_t", "grid_state", "grid_stage", "grid_fate")
+        return None if self.older else Timeline(*_read_arrays(self.path / EXTRAS, *names).values())
 
     def sizes(self) -> dict[str, int]:
         """The bytes in its two array files and in its pictures."""

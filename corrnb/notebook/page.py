@@ -48,6 +48,10 @@ STYLE = """
 .corrnb figcaption,.corrnb .muted{color:#595959;font-size:13px}
 .corrnb code{background:#f3f3f3;padding:1px 4px;border-radius:3px;font-size:13px}
 .corrnb .row{display:flex;flex-wrap:wrap;gap:10px;align-items:flex-start}
+.corrnb .strip{flex-wrap:nowrap;gap:4px}.corrnb .strip figure{margin:2px 0;min-width:0}.corrnb .strip img{display:block}
+.corrnb .pairs{gap:4px 20px;margin-top:8px}.corrnb .pairs>div{flex:0 1 calc(50% - 10px);min-width:300px}
+.corrnb .run{content-visibility:auto;contain-intrinsic-size:auto 800px;border-top:1px solid #e6e6e6;margin-top:16px}
+.corrnb li{margin-bottom:6px}.corrnb summary{cursor:pointer}
 .corrnb .note{border-left:5px solid #0072B2;background:#f0f7fb;padding:10px 14px;margin:12px 0}
 .corrnb .note.good{border-color:#009E73;background:#eef9f5}.corrnb .note.warn{border-color:#E69F00;background:#fdf6e7}
 .corrnb .note.fail{border-color:#D55E00;background:#fcf0e8}
