@@ -9,6 +9,7 @@ __all__ = ['register']
 import argparse
 import json
 
+from .build import add_dataset_options
 from .main import Commands
 from ..errors import require
 
@@ -26,6 +27,15 @@ def _audit(options: argparse.Namespace) -> int:
     page = save_report(found, sections(found), options.out)
     print(json.dumps(found.as_json(), indent=1) if options.json else f"{found.summary()}\nReport: {page}")
     return found.status
+
+
+def _make(options: argparse.Namespace) -> int:
+    from corrnb.dataset.reader import open_dataset
+    from corrnb.vqa.make import Options, make
+
+    chosen = Options(options.seed, options.validation, options.per_answer, options.margin)
+    print(make(open_dataset(options.dataset, options.data_root, options.settings), chosen, options.out))
+    return 0
 
 
 def register(commands: Commands) -> None:
@@ -47,3 +57,14 @@ def register(commands: Commands) -> None:
     add("--image-root", metavar="DIR", help="a folder from which relative picture paths are tried first")
     add("--out", metavar="DIR", help="the report's folder (default: under outputs/audits/)")
     add("--json", action="store_true", help="print every finding as JSON")
+
+    about = "write train and validation manifests from a built dataset and its runs"
+    parser = actions.add_parser("make", help=about, description=about)
+    parser.set_defaults(handler=_make)
+    add_dataset_options(parser)
+    add = parser.add_argument
+    add("--out", metavar="DIR", help="the folder to write (default: DATA_ROOT/vqa/DATASET)")
+    add("--seed", type=int, default=0, metavar="N", help="decides the moments and the split (default: 0)")
+    add("--validation", type=float, default=0.2, metavar="SHARE", help="the share of runs held out (default: 0.2)")
+    add("--per-answer", type=int, default=8, metavar="N", help="the most samples for an answer in a run (default: 8)")
+    add("--margin", type=float, default=0.5, metavar="SECONDS", help="time kept clear of a change (default: 0.5)")

@@ -23,7 +23,7 @@ def _load(what: str, name: str, *loaders: Any) -> Any:
         try:
             return loader.from_pretrained(str(place) if place.is_dir() else name, trust_remote_code=False)
         except Exception as error:  # The hub, JSON and tokenizers each raise their own kinds.
-            cause = next(iter(str(error).strip().splitlines()), type(error).__name__).rstrip(".")
+            cause = next(iter(str(error).strip().splitlines()), type(error).__name__).rstrip(".: ")
     raise Refusal(
         f"Cannot load the {what} {name!r}: {cause}. Check the name and the connection, or give a local folder: "
         f"--{what} FOLDER, or -p {what} FOLDER with papermill."

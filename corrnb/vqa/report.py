@@ -21,7 +21,7 @@ from ..files import project_root, write_json
 from ..notebook.page import INK, PALETTE, RED, Section, image, new_figure, png, render, save_page
 from .audit import Audit
 from .collate import VQACollator
-from .images import open_picture
+from .images import open_picture, picture_size
 from .manifest import Sample
 from .views import pieces, seen_picture
 
@@ -127,7 +127,7 @@ def samples(audit: Audit, count: int = 4) -> Section:
         (
             f"{split.name}, sample {sample.position}: {sample.image.name}",
             split.survey.lengths[sample.position] > preparer.max_length,
-            _thumbnail(seen_picture(items[row], preparer.vision.processor), 180),
+            _thumbnail(seen_picture(items[row], preparer.vision.processor, picture_size(sample.image)), 180),
             pieces({name: values[row] for name, values in batch.items()}, tokenizer),
         )
         for row, (split, sample) in enumerate(chosen)

@@ -97,7 +97,7 @@ class Encoder:
             if expands:
                 raise Refusal(message)
             warnings.warn(message, stacklevel=4)
-        if not self.chat.around_answer(None, "?")[1].strip():
+        if not self.chat.around_answer(self.system_prompt, "?")[1].strip():
             warnings.warn(
                 "The chat template writes nothing after an answer, so the model cannot learn to stop. "
                 "Add {{ eos_token }} after the assistant's message in the template.",

@@ -18,8 +18,14 @@ from PIL import Image
 from .conversation import IGNORE_INDEX
 
 
-def seen_picture(item: Mapping[str, torch.Tensor], processor: Any) -> Image.Image | None:
-    """The picture in an item's `pixel_values`; tiles are laid in rows of five. None for an unknown layout."""
+def _tiles_across(processor: Any, size: tuple[int, int]) -> int:
+    """SmolVLM's processor tells its columns; other tiles are laid in rows of four."""
+    layout = getattr(processor, "get_number_of_image_patches", lambda *_: None)(size[1], size[0], {})
+    return max(int(layout[2]), 1) if isinstance(layout, tuple) and len(layout) == 3 else 4
+
+
+def seen_picture(item: Mapping[str, torch.Tensor], processor: Any, size: tuple[int, int]) -> Image.Image | None:
+    """The picture in an item's `pixel_values`, given its source's size. None for an unknown layout."""
     values = item["pixel_values"].float().numpy()
     if "image_grid_thw" in item:
         _, rows, columns = item["image_grid_thw"].tolist()
@@ -34,7 +40,7 @@ def seen_picture(item: Mapping[str, torch.Tensor], processor: Any) -> Image.Imag
     if getattr(processor, "do_rescale", False):
         tiles = tiles / processor.rescale_factor
     count, height, width, _ = tiles.shape
-    across, gap = min(count, 5), width // 32
+    across, gap = min(count, _tiles_across(processor, size)), width // 32
     sheet = Image.new("RGB", (across * (width + gap) - gap, -(-count // across) * (height + gap) - gap), "white")
     for at, tile in enumerate(np.rint(tiles).clip(0, 255).astype(np.uint8)):
         sheet.paste(Image.fromarray(tile), (at % across * (width + gap), at // across * (height + gap)))
