@@ -1,0 +1,47 @@
+PYTHON ?= python3
+VENV := .venv
+export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
+BIN := $(VENV)/bin/
+INSTALL := $(BIN)python -m pip install --quiet -c constraints.txt
+
+.PHONY: run setup test lab export bench
+
+run: $(VENV)/base
+	$(BIN)papermill nbs/build.ipynb -p dataset corr_v1
+
+setup: $(VENV)/all
+
+test: $(VENV)/all
+	$(BIN)ruff check .
+	$(BIN)ruff format --check .
+	$(BIN)mypy
+	$(BIN)python tests/export_in_sync.py
+	$(BIN)nbdev_test
+	$(BIN)pytest
+
+lab: $(VENV)/lab
+	$(BIN)jupyter lab nbs/explore.ipynb
+
+export: $(VENV)/all
+	$(BIN)nbdev-clean --clear-all
+	$(BIN)nbdev-export
+
+bench: $(VENV)/all
+	$(BIN)python benchmarks/build.py
+
+$(BIN)python:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("corrnb needs Python 3.11 or later. Name one: make PYTHON=python3.12")'
+	$(PYTHON) -m venv $(VENV)
+
+# Each of these files marks an install as done.
+$(VENV)/base: pyproject.toml constraints.txt | $(BIN)python
+	$(INSTALL) -e .
+	touch $@
+
+$(VENV)/lab: pyproject.toml constraints.txt | $(BIN)python
+	$(INSTALL) -e '.[lab]'
+	touch $@
+
+$(VENV)/all: pyproject.toml constraints.txt | $(BIN)python
+	$(INSTALL) -e '.[models,lab,export,cluster,dev]'
+	touch $(VENV)/base $(VENV)/lab $@
