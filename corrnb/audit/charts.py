@@ -16,6 +16,7 @@ import numpy as np
 from markupsafe import Markup
 
 from .timeline import FATE_COLOURS
+from ..checks.findings import counted
 from ..dataset.episode import Episode
 from ..dataset.reader import Dataset
 from ..episodes.steps import CORRECT, FATES, UNDONE, Poses
@@ -54,15 +55,21 @@ def time_section(episodes: Sequence[Episode]) -> Section:
     axes.set_xlabel("recorded time (s)")
     figure.legend(loc="outside right center", frameon=False)
     template = """<h2>Where the recorded time went</h2>{% if known %}{{ chart }}
-    <table><tr><th>Stage</th>{% for at in fates %}<th class="n">{{ names[at] }}</th>{% endfor %}<th class="n">lost to trimming</th></tr>
-    {% for stage, row in rows.items() %}<tr><td>{{ stage }}</td>{% for at in fates %}<td class="n">{{ "%.1f" | format(row[at]) }} s</td>{% endfor %}
-    {% set trimmed = row[3] + row[4] %}<td class="n">{{ "%.0f%%" | format(100 * trimmed / (trimmed + row[0])) if trimmed + row[0] }}</td></tr>{% endfor %}</table>
-    <p class="muted">Over the runs that became episodes. Trimming is pauses and creeping, as a share of the usable steps.</p>{% endif %}
-    {% if unknown %}<p>This is unknown for {{ unknown }} episode(s) that an older script wrote.</p>{% endif %}"""
+    <table><tr><th>Stage</th>{% for at in fates %}<th class="n">{{ names[at] }}</th>{% endfor %}
+    <th class="n">lost to trimming</th></tr>
+    {% for stage, row in rows.items() %}<tr><td>{{ stage }}</td>{% for at in fates %}
+    <td class="n">{{ "%.1f" | format(row[at]) }} s</td>{% endfor %}
+    {% set trimmed = row[3] + row[4] %}<td class="n">
+    {{ "%.0f%%" | format(100 * trimmed / (trimmed + row[0])) if trimmed + row[0] }}</td></tr>{% endfor %}</table>
+    <p class="muted">Over the runs that became episodes. Trimming is pauses and creeping, as a share of the usable
+    steps.</p>{% endif %}
+    {% if unknown %}<p>This is unknown for {{ counted(unknown, "episode") }} that an older script wrote.</p>
+    {% endif %}"""
     chart = _chart(figure, "Seconds of each stage that were kept, undone, in other stages, pauses or creeping")
     return Section(
         render(
             template,
+            counted=counted,
             known=len(known),
             unknown=len(episodes) - len(known),
             chart=chart,
@@ -138,7 +145,7 @@ def _where(runs: Sequence[Takeovers], names: Sequence[str]) -> Markup:
 def _rate(runs: Sequence[Takeovers]) -> Markup:
     figure = new_figure(10.6, 2.5)
     order, window = np.arange(1, len(runs) + 1), max(3, len(runs) // 10)
-    series = {
+    series: dict[str, list[float]] = {
         "corrected steps (%)": [100 * run.corrected for run in runs],
         "takeovers (count)": [len(run.steps) for run in runs],
     }
@@ -172,12 +179,20 @@ def interventions_section(episodes: Sequence[Episode], names: Sequence[str]) -> 
     """Where the operator stepped in, and whether that is becoming rarer."""
     runs = sorted(_readable(episodes, len(names)), key=lambda run: run.began)
     count = sum(len(run.steps) for run in runs)
-    template = """<h2>Where the operator stepped in</h2>{% if count %}<p>{{ count }} time(s), in {{ helped }} of {{ total }} episodes.
+    template = """<h2>Where the operator stepped in</h2>{% if count %}
+    <p>The operator stepped in {{ counted(count, "time") }}, in {{ helped }} of {{ total }} episodes.
     A cluster shows where the policy is weak; a falling rate shows that it is learning.</p>{{ where }}{{ rate }}
     {% else %}<p>No episode has a rewind or a correction.</p>{% endif %}"""
     charts = {"where": _where(runs, names), "rate": _rate(runs)} if count else {}
     return Section(
-        render(template, count=count, helped=sum(bool(run.steps) for run in runs), total=len(runs), **charts)
+        render(
+            template,
+            counted=counted,
+            count=count,
+            helped=sum(bool(run.steps) for run in runs),
+            total=len(runs),
+            **charts,
+        )
     )
 
 # %% ../../nbs/audit/charts.ipynb #aa87ff92
@@ -208,8 +223,10 @@ def coverage_section(dataset: Dataset) -> Section:
         [run.state for run in _readable(side.episodes(), len(names)) if np.isfinite(run.state).all()] for side in sides
     )
     template = """<h2>Against the demonstrations</h2><p class="muted">{{ reference }}</p>
-    {% for text in problems[:30] %}<p class="note fail">{{ text }}</p>{% else %}<p class="note good">The formats match.</p>{% endfor %}
-    {% if problems | length > 30 %}<p>And {{ problems | length - 30 }} more problems, listed in dataset.json.</p>{% endif %}
+    {% for text in problems[:30] %}<p class="note fail">{{ text }}</p>{% else %}
+    <p class="note good">The formats match.</p>{% endfor %}
+    {% if problems | length > 30 %}<p>And {{ problems | length - 30 }} more problems, listed in dataset.json.</p>
+    {% endif %}
     {% for text in warnings %}<p class="note warn">{{ text }}</p>{% endfor %}
     {% for line in settings %}<p>To match them, set <code>{{ line }}</code></p>{% endfor %}{{ chart }}"""
     return Section(

@@ -84,7 +84,7 @@ def _seam(timeline: Timeline, step: int, jpeg: Callable[[int], bytes], settings:
     return [
         _tile(before, f"before the seam, {t[0]:.1f} s", "The last picture before the seam"),
         _tile(after, f"after it, {t[1]:.1f} s", "The first picture after the seam"),
-        _tile(shown, "difference" + ": unexplained in red" * bool(flagged), "The difference between the two pictures"),
+        _tile(shown, "red: unexplained change" if flagged else "difference", "The difference between the two pictures"),
     ]
 
 
@@ -99,12 +99,17 @@ def _undone_pictures(run: Path, recording: Recording, timeline: Timeline, steps:
 
 
 _TEMPLATE = """{{ plot }}<div class="row strip">{{ strip | join }}</div>
-{% if older %}<p class="muted">An older script wrote this episode. Its seams and what it cut are unknown, and the time is that of its steps.</p>{% endif %}
-{% if seams %}<div class="row pairs">{% for tiles in seams %}<div class="row strip">{{ tiles | join }}</div>{% endfor %}</div>{% endif %}
+{% if older %}<p class="muted">An older script wrote this episode. Its seams and what it cut are unknown, and the time
+    is that of its steps.</p>{% endif %}
+{% if seams %}<div class="row pairs">{% for tiles in seams %}<div class="row strip">{{ tiles | join }}</div>
+    {% endfor %}</div>{% endif %}
 {% for undone, name, replacement in attempts %}<div class="row pairs">
-<div><span class="tag fail">undone</span><div class="row strip">{{ undone | join or "Its recording is not at hand." }}</div></div>
-<div><span class="tag good">{{ name }}</span><div class="row strip">{{ replacement | join or "Nothing followed." }}</div></div></div>{% endfor %}
-{% if more %}<p class="muted">Only the first {{ seams | length }} seams and {{ attempts | length }} attempts are shown. The explorer has them all.</p>{% endif %}"""
+<div><span class="tag fail">undone</span><div class="row strip">{{ undone | join or "Its recording is not at hand." }}
+    </div></div>
+<div><span class="tag good">{{ name }}</span><div class="row strip">{{ replacement | join or "Nothing followed." }}
+    </div></div></div>{% endfor %}
+{% if more %}<p class="muted">Only the first {{ seams | length }} seams and {{ attempts | length }} attempts are
+    shown. The explorer has them all.</p>{% endif %}"""
 
 
 def draw(subject: Subject) -> str:

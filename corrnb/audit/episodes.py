@@ -87,7 +87,8 @@ def _draw(subject: Subject) -> str | Crash:
 def episodes_section(dataset: Dataset, shown: dict[str, Markup]) -> Section:
     """Each drawn run under its name and findings."""
     template = """<h2>Episodes, worst first</h2>
-    {% if rest %}<p class="note">The {{ rows | length }} worst runs are shown in full, to keep this page small. The other
+    {% if rest %}<p class="note">The {{ rows | length }} worst runs are shown in full, to keep this page small. The
+    other
     {{ rest }} episodes have their row in the table of runs, and the explorer shows any of them.</p>{% endif %}
     <p class="muted">{% for title, colours in keys %}{{ title }}: {% for name, colour in colours %}
     <span style="color:{{ colour }}">■</span>&nbsp;{{ name }}{% endfor %}.<br>{% endfor %}

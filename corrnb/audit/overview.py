@@ -37,7 +37,7 @@ def opening(dataset: Dataset, detailed: Collection[str]) -> Section:
     assumed = [episode.meta.get("assumed", []) for episode in dataset.episodes()]
     template = """
     <h1>{{ name }}{% if simulated %} <span class="tag warn">simulated</span>{% endif %}</h1>
-    <p class="muted">{{ totals }}.{% if simulated %} This data is simulated, to show what corrnb does.{% endif %}</p>
+    <p class="muted">{{ totals }}.</p>
     {% if interrupted %}<p class="note fail">{{ interrupted }}</p>{% endif %}
     <p class="note {{ verdict[0] }}"><b>{{ verdict[1] }}</b> {{ verdict[2] }}</p>
     {% if outcome or stage %}<p class="note">Imported, with no human verdict:
@@ -48,7 +48,7 @@ def opening(dataset: Dataset, detailed: Collection[str]) -> Section:
       {%- if concern.runs | length > links | length %} and {{ concern.runs | length - links | length }} more{% endif %}
       <br>{{ concern.message }}</li>{% endfor %}</ol>
     {% if more %}<p class="muted">Also: {{ more | map(attribute="title") | join("; ") }}.</p>{% endif %}
-    <p class="muted">To reject, accept or cut a run, use <code>corrnb review</code> or the explorer, then build again.</p>
+    <p class="muted">To reject, accept or cut a run, use <code>corrnb review</code> or the explorer.</p>
     {% endif %}"""
     return Section(
         render(
@@ -77,10 +77,14 @@ def runs_table(rows: Sequence[Row], detailed: Collection[str] = ()) -> Markup:
     """A row for each run, with its reason and findings."""
     template = """<table><tr><th>Run</th><th>Result</th><th class="n">Steps</th><th class="n">Corrected</th>
     <th class="n">Rewinds</th><th>Findings</th></tr>{% for row in rows %}<tr><td>{{ links[loop.index0] }}</td>
-    <td>{% if row.used %}used{% else %}left out: {{ row.reason }} <span class="muted">{{ meaning(row.reason) }}</span>{% endif %}</td>
-    {%- for key in ("steps", "correct_steps", "rewinds") %}<td class="n">{{ row[key] if row.get(key) is not none }}</td>{% endfor %}
-    <td>{% if row.findings %}<details><summary>{% for f in row.findings %}<span class="tag {{ f.severity }}">{{ f.code }}</span>
-    {% endfor %}</summary>{{ findings_list(row) if loop.index0 < most else "See index.json." }}</details>{% endif %}</td></tr>{% endfor %}</table>"""
+    <td>{% if row.used %}used{% else %}left out:
+    {{ row.reason }}<br><span class="muted">{{ meaning(row.reason) }}</span>{% endif %}</td>
+    {%- for key in ("steps", "correct_steps", "rewinds") %}<td class="n">{{ row[key] if row.get(key) is not none }}
+    </td>{% endfor %}
+    <td>{% if row.findings %}<details><summary>{% for f in row.findings %}<span class="tag {{ f.severity }}">
+    {{ f.code }}</span>
+    {% endfor %}</summary>{{ findings_list(row) if loop.index0 < most else "See index.json." }}</details>{% endif %}
+    </td></tr>{% endfor %}</table>"""
     links = _links([row["run"] for row in rows], detailed)
     return render(template, rows=rows, links=links, meaning=meaning, findings_list=findings_list, most=MOST_EXPLAINED)
 
@@ -113,8 +117,10 @@ def history(dataset: Dataset) -> Section:
     {% elif not changes.runs and not changes.settings %}<p>Nothing has changed.</p>
     {% else %}<table><tr><th>What</th><th>Before</th><th>Now</th></tr>
       {% for name, before, now in changes.settings + changes.runs[:most] %}
-      <tr><td>{{ name }}</td><td>{{ "not here" if before == "" else before }}</td><td>{{ "not here" if now == "" else now }}</td></tr>{% endfor %}</table>
-      {% if changes.runs | length > most %}<p>And {{ changes.runs | length - most }} more runs.</p>{% endif %}{% endif %}
+      <tr><td>{{ name }}</td><td>{{ "not here" if before == "" else before }}</td>
+    <td>{{ "not here" if now == "" else now }}</td></tr>{% endfor %}</table>
+      {% if changes.runs | length > most %}<p>And {{ changes.runs | length - most }} more runs.</p>{% endif %}
+    {% endif %}
     {% if command %}<p class="muted">Built with <code>{{ command }}</code></p>{% endif %}
     {% if decisions %}<h2>Your decisions</h2><table><tr><th>No.</th><th>Run</th><th>Decision</th><th>Note</th></tr>
       {% for decision, words in decisions %}<tr><td>{{ loop.index }}</td><td>{{ decision.run }}</td><td>{{ words }}</td>

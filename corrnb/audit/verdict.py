@@ -26,7 +26,7 @@ _MEANINGS = {
     "rewind_unfinished": "The arm never got back, so the two ends cannot be joined.",
     "too_few_joint_samples": "Too few readings of the joints succeeded.",
     "recording_status=": "The camera did not finish cleanly.",
-    "too_few_frames": "The frame log has less than a second of steps' worth of rows.",
+    "too_few_frames": "The frame log has fewer rows than one second has steps.",
     "overlap_too_short": "Joints and frames share under 3 s. Are they on one clock?",
     "too_few_steps": "Under a second is left after undone time and pauses.",
     "too_few_usable_frames": "The camera took almost no frame at a usable time.",
@@ -69,11 +69,11 @@ def concerns(index: Mapping[str, Row], info: Mapping[str, Any]) -> list[Concern]
     comparison = info.get("comparison") or {"problems": [], "warnings": []}
     found = [Concern("Does not fit the demonstrations", text, []) for text in comparison["problems"][:2]]
     found += [Concern(f["code"], f["message"], []) for f in info.get("findings", [])]
-    found += [Concern("May not mean the same as the demonstrations", text, []) for text in comparison["warnings"][:2]]
+    found += [Concern("May not mean the same as the demonstrations", text, []) for text in comparison["warnings"][:1]]
     by_code: dict[str, list[tuple[Finding, str]]] = {}
     for row in index.values():
-        for finding in row["findings"] if row["used"] else []:
-            by_code.setdefault(finding["code"], []).append((finding, row["run"]))
+        for f in row["findings"] if row["used"] else []:
+            by_code.setdefault(f["code"], []).append((f, row["run"]))
     for code, cases in sorted(by_code.items(), key=lambda item: -harm(item[1][0][0])):
         cases.sort(key=lambda case: -abs(case[0]["value"] or 0))
         found.append(
@@ -108,7 +108,8 @@ def verdict(index: Mapping[str, Row], info: Mapping[str, Any]) -> tuple[str, str
             "The episodes differ in shape or rate, so they cannot share a batch as they are.",
         )
     if warned:
-        sentence = f"{warned} of {counted(len(used), 'episode')} would be trained on with a warning; {len(used) - warned} passed every check."
+        share, clean = f"{warned} of {counted(len(used), 'episode')}", len(used) - warned
+        sentence = f"{share} would be trained on with a warning; {clean} passed every check."
         return "warn", "Look before you train.", sentence
     if codes or comparison.get("warnings"):
         return (

@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from .card import totals_in_words
+from ..checks.findings import counted
 from ..dataset.reader import Dataset, Row, interruption, totals
 
 
@@ -57,10 +58,14 @@ class BuildResult:
         lines = [*self.notices, *([interruption(self.dataset)] if self.dataset.interrupted else [])]
         lines += [f"Warning, {f['code']}: {f['message']}" for f in self.dataset.info.get("findings", [])]
         if comparison := self.dataset.info.get("comparison"):
-            lines.append(f"Compared with {comparison['reference']}: {len(self.problems) or 'no'} problem(s).")
+            lines.append(f"Compared with {comparison['reference']}: {counted(len(self.problems), 'problem')}.")
             lines += [f"  Problem: {problem}" for problem in self.problems]
             lines += [f"  Warning: {warning}" for warning in comparison["warnings"]]
             lines += [f"  To match the reference, set {line}" for line in comparison["settings"]]
+        if warned := Counter(f["code"] for row in self.index.values() if row["used"] for f in row["findings"]):
+            lines.append(
+                "Episodes with warnings: " + ", ".join(f"{count} {code}" for code, count in warned.most_common())
+            )
         if self.done:
             lines.append(
                 "Runs: " + ", ".join(f"{count} {done}" for done, count in sorted(Counter(self.done.values()).items()))

@@ -30,7 +30,9 @@ def finding(code: str, message: str, t: float | None = None, value: float | None
 
 
 def counted(count: int, noun: str) -> str:
-    """A count and its noun, such as `1 step` or `2 steps`."""
+    """A count and its noun, such as `1 step`, `2 steps` or `once`."""
+    if (count, noun) == (1, "time"):
+        return "once"
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 

@@ -24,7 +24,7 @@ def rewind_unlogged(recording: Recording, settings: Settings, cuts: Spans = ()) 
     away = np.array([np.maximum(spans[:, 0] - t, t - spans[:, 1]).min(initial=math.inf) for t in begins])
     message = (
         "The log has no record of {count}, so the failed attempt before it would be trained on. "
-        "Add the record to log.jsonl, or cut the attempt and its rewind with `corrnb review`."
+        "Add the record to log.jsonl, or cut the attempt and its rewind with corrnb review."
     )
     limit = settings.rewind_tolerance
     found = worst("rewind_unlogged", away, begins - recording.t0, limit, limit, "rewind", message)
@@ -50,7 +50,7 @@ def unread_records(recording: Recording) -> list[Finding]:
         message = (
             f"states.csv has {counted(rows, 'row')} of unknown type ({quoted(states.unknown_events)}). Any readings, "
             "commands or stages in them are missing from the episode. Map each type in the setting words, "
-            "to `ignore` if it does not matter."
+            "to 'ignore' if it does not matter."
         )
         found.append(finding("event_unknown", message, value=rows))
     return found

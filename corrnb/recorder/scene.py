@@ -16,7 +16,7 @@ from ..pictures.encode import Pixels
 from ..recording.tables import Floats
 
 SIZE = (320, 240)
-BASE, LINKS, BOX = np.array([160.0, 226.0]), (92.0, 88.0), np.array([250.0, 112.0])
+BASE, LINKS, BOX = np.array([160.0, 226.0]), (112.0, 104.0), np.array([250.0, 112.0])
 
 
 def _direction(degrees: float) -> Floats:

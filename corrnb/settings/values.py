@@ -76,7 +76,7 @@ class Settings:
     frozen_motion: float = 5.0
     frozen_levels: float = 6.0
     seam_scene_levels: float = 30.0
-    seam_scene_area: float = 0.1  # Per cent of the picture.
+    seam_scene_area: float = 0.15  # Per cent of the picture.
     camera_latency_warn: float = 0.15
     correction_min_steps: int = 3
     chatter_time: float = 0.5

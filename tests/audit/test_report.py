@@ -1,0 +1,112 @@
+"""The report, in a real browser."""
+
+import json
+import shutil
+
+import pytest
+from conftest import Project
+from playwright.sync_api import sync_playwright
+from support import REWIND, set_result, snapshot, write_run
+
+import corrnb
+from corrnb.audit import episodes
+from corrnb.audit.report import Report
+from corrnb.dataset.review import decide
+
+HOSTILE = "pi05_<img src=x onerror=alert(1)>*b*|$x^$ {{7}}"
+NOTE = "<script>alert(2)</script> **bold** [a](b)"
+
+
+@pytest.fixture(scope="module")
+def reported(tmp_path_factory):
+    project = Project(tmp_path_factory.mktemp("report"))
+    write_run(project.runs, "pi05_clean", seconds=9)
+    write_run(project.runs, HOSTILE, **REWIND)
+    write_run(project.runs, "pi05_unlogged", **REWIND | {"log": []})
+    set_result(write_run(project.runs, "pi05_failed", seconds=4), outcome="<i>dropped</i>")
+    write_run(project.runs, "pi05_rejected", seconds=12)
+    first = project.build()
+    decide(first.dataset, "pi05_rejected", "reject", NOTE)
+    demos = shutil.copytree(project.episodes, project.path / "demos")
+    return project.build(report=True, check_with=demos, creep_threshold=0.4)
+
+
+def test_the_page_in_a_browser(reported):
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("chromium is not installed")
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=chromium, args=["--disable-background-networking"]).new_page()
+        requests, dialogs = [], []
+        page.on("request", lambda request: requests.append(request.url))
+        page.on("dialog", lambda dialog: dialogs.append(dialog.dismiss()))
+        page.goto(reported.report.as_uri())
+        assert [url for url in requests if not url.startswith("data:")] == [reported.report.as_uri()] and not dialogs
+        assert page.locator(".note").first.inner_text().startswith("Look before you train.")
+        assert page.locator("h2").all_inner_texts() == [
+            "Look at these first",
+            "Where the recorded time went",
+            "Where the operator stepped in",
+            "Against the demonstrations",
+            "Since the previous build",
+            "Your decisions",
+            "Runs, worst first",
+            "Episodes, worst first",
+        ]
+        assert [title.split("\n")[0] for title in page.locator("h3").all_text_contents()] == [
+            "pi05_unlogged",
+            HOSTILE,
+            "pi05_clean",
+        ]
+        text = page.locator("main").text_content()
+        assert NOTE in text and "outcome=<i>dropped</i>" in text and "creep_threshold" in text and "import " not in text
+        assert page.locator("script, i, pre").count() == 0
+        assert page.evaluate("[...document.images].every(image => image.alt && image.naturalWidth > 0)")
+        page.get_by_role("link", name=HOSTILE).first.click()
+        run = page.locator(":target")
+        assert (
+            run.get_by_alt_text("The undone attempt").count() == 4
+            and run.get_by_alt_text("The difference").count() == 1
+        )
+
+
+def test_the_executed_notebook_the_card_and_the_result_keep_text_as_text(reported):
+    notebook = json.loads(reported.report.with_suffix(".ipynb").read_text())
+    shown = "".join(
+        "".join(out["data"].get("text/html", "")) for cell in notebook["cells"] for out in cell.get("outputs", [])
+    )
+    assert "image/png" in shown
+    for text in (shown, reported._repr_html_(), (reported.path / "README.md").read_text()):
+        assert "&lt;img src=x" in text and "<img src=x" not in text
+
+
+def test_only_changed_episodes_are_drawn_again(built):
+    def drawn():
+        Report(corrnb.open_dataset("mine")).save()
+        return {(path.name, path.stat().st_mtime_ns) for path in (built.dataset / "report/.drawn").iterdir()}
+
+    first = drawn()
+    assert len(first) == 2 and drawn() == first
+    decide(corrnb.open_dataset("mine"), "pi05_b", "cut", start=1, end=2)
+    built.build()
+    assert len(drawn() & first) == 1 and len(drawn()) == 2
+
+
+def test_the_page_keeps_to_its_size_and_says_so(built, monkeypatch):
+    whole = Report(corrnb.open_dataset("mine")).episodes.html
+    monkeypatch.setattr(episodes, "MOST_BYTES", len(whole) - 20_000)
+    part = Report(corrnb.open_dataset("mine")).episodes.html
+    assert "shown in full" not in whole and "shown in full" in part and "pi05_a" in part and "pi05_b" not in part
+
+
+def test_an_older_script_s_seams_are_unknown(built):
+    meta = built.episodes / "pi05_a/meta.json"
+    meta.write_text(meta.read_text().replace('"corrnb_format"', '"other"'))
+    shutil.rmtree(built.a)
+    assert "Its seams and what it cut are unknown" in " ".join(Report(built.build().dataset).save().read_text().split())
+
+
+def test_a_failed_report_costs_no_episode(built):
+    before = snapshot(built.episodes)
+    (built.dataset / "report").write_text("in the way")
+    result = built.build(report=True, force=True)
+    assert result.report is None and "episodes are complete" in str(result) and snapshot(built.episodes) == before

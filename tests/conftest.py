@@ -1,0 +1,51 @@
+import shutil
+
+import pytest
+from hypothesis import settings
+from support import REWIND, write_run
+
+import corrnb
+
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
+settings.load_profile("seeded")
+
+
+class Project:
+    """A user's folder, with runs under outputs/ and one dataset called `mine`."""
+
+    def __init__(self, path):
+        self.path, self.runs, self.dataset = path, path / "outputs/runs/pi05_policy", path / "outputs/datasets/mine"
+        self.episodes, self.withdrawn = self.dataset / "raw_episodes", self.dataset / "withdrawn"
+        self.a, self.b = self.runs / "pi05_a", self.runs / "pi05_b"
+
+    def build(self, **options):
+        return corrnb.build(
+            "mine", **{"data_root": self.path / "outputs", "report": False, "image_side": 96, **options}
+        )
+
+    def row(self, stem="pi05_a", **options):
+        return self.build(**options).index[stem]
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    """An empty project, which is also the working folder."""
+    monkeypatch.chdir(tmp_path)
+    return Project(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def _built_once(tmp_path_factory):
+    made = Project(tmp_path_factory.mktemp("built"))
+    (made.path / "settings.ini").write_text("[corrnb]\nimage_side = 96\n")
+    write_run(made.runs, "pi05_a", **REWIND)
+    write_run(made.runs, "pi05_b", seconds=11)
+    made.build(settings=made.path / "settings.ini")
+    return made.path
+
+
+@pytest.fixture
+def built(project, _built_once):
+    """A project whose two runs are built: pi05_a, with a rewind and a correction, and the plain pi05_b."""
+    shutil.copytree(_built_once, project.path, dirs_exist_ok=True)
+    return project
