@@ -16,6 +16,7 @@ from typing import Any
 
 from PIL import Image
 
+from ..dataset.reader import EPISODES, open_dataset
 from ..errors import Refusal
 from ..files import listing
 from .chart import CHART_SIZE, chart
@@ -61,7 +62,6 @@ def parse_size(value: Any) -> Size:
 
 # %% ../../nbs/probe/pictures.ipynb #ee41b135
 def _frames(dataset: str | Path) -> list[Path]:
-    from corrnb.episodes.dataset import open_dataset
 
     return [frame for episode in open_dataset(dataset).episodes() for frame in listing(episode.path / "frames")]
 
@@ -70,8 +70,8 @@ def _walk(folder: Path, seen: set[Path]) -> Iterator[Path | Picture]:
     if (real := folder.resolve()) in seen:  # Links can form a loop.
         return
     seen.add(real)
-    if (folder / "index.json").is_file() and (folder / "raw_episodes").is_dir():
-        yield from _frames(folder.absolute())
+    if (folder / EPISODES).is_dir():
+        yield from _frames(folder)
         return
     try:
         entries = listing(folder)

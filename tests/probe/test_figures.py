@@ -4,11 +4,11 @@ import math
 import random
 from dataclasses import replace
 from importlib.util import find_spec
-from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image
+from support import KIT
 
 from corrnb.errors import Refusal
 from corrnb.probe import probe
@@ -17,7 +17,6 @@ from corrnb.probe.families import Fixed, family_of
 from corrnb.probe.runner import Runner, start
 from corrnb.probe.views import square_round_trip
 
-KIT = Path(__file__).parents[3] / "shared/kit/qwen3-vl"
 TABLE = [
     ([4096, 2560], [1, 160, 256], [4096, 2560], 10240),
     ([128, 64], [1, 12, 24], [384, 192], 72),
@@ -42,7 +41,7 @@ def same(seen, expected):
 
 
 def test_qwen3_table_comes_from_running_the_processor(models, calls):
-    result = probe(KIT if KIT.is_dir() else models / "qwen3", sizes=[row[0] for row in TABLE]).to_dict()
+    result = probe(KIT / "qwen3-vl" if KIT.is_dir() else models / "qwen3", sizes=[row[0] for row in TABLE]).to_dict()
     rows = [
         (row["source"], row["grid_thw"], row["resized"], row["tokens"]) for row in result["images"] + result["bounds"]
     ]

@@ -78,6 +78,16 @@ def test_a_manifest_gives_each_picture_once(tmp_path):
     assert "sample 1" in lost.name and "lost.png" in lost.error
 
 
+@pytest.mark.parametrize("source", ["mine", "outputs/datasets/mine", "outputs/datasets"])
+def test_a_built_dataset_gives_its_frames_and_nothing_else(built, source):
+    (built.dataset / "report").mkdir(exist_ok=True)
+    Image.new("RGB", (5, 5)).save(built.dataset / "report/plot.png")
+    steps = sum(row["steps"] for row in json.loads((built.dataset / "index.json").read_text()).values())
+    assert [picture.size for picture in collect([source], [])] == [(96, 72)] * steps
+    with pytest.raises(Refusal, match="mien does not exist"):
+        collect(["mien"], [])
+
+
 def test_a_torn_file_is_a_row_and_does_not_stop_the_report(models, tmp_path):
     Image.effect_noise((300, 200), 50).save(torn := tmp_path / "torn.jpg")
     torn.write_bytes(torn.read_bytes()[:2000])

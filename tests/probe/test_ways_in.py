@@ -4,27 +4,22 @@ import json
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 from PIL import Image
+from support import ROOT, command
 
 from corrnb.cli.main import main
 from corrnb.errors import Refusal
 from corrnb.probe import probe, save_report
 
-NOTEBOOK = Path(__file__).parents[2] / "nbs/probe.ipynb"
-
-
-def run(program, *arguments, cwd):
-    command = [Path(sys.executable).with_name(program), *map(str, arguments)]
-    return subprocess.run(command, cwd=cwd, capture_output=True, text=True, stdin=subprocess.DEVNULL)
+NOTEBOOK = ROOT / "nbs/probe.ipynb"
 
 
 def test_json_is_one_object_in_the_order_given(models, tmp_path):
     Image.new("RGBA", (640, 360)).save(tmp_path / "é.png")
     arguments = "--size", "20x5000", "--image", "é.png", "--size", "1x1", "--json"
-    done = run("corrnb", "probe", "--model", models / "qwen3", *arguments, cwd=tmp_path)
+    done = command("corrnb", "probe", "--model", models / "qwen3", *arguments, cwd=tmp_path)
     assert done.returncode == 0, done.stderr
     rows = json.loads(done.stdout)["images"]
     assert [(row["source"], row["tokens"], "error" in row) for row in rows] == [
@@ -72,7 +67,7 @@ def test_papermill_writes_a_page_that_shows_names_as_text(models, tmp_path):
     name = "<b>$x$ & y.png"
     Image.effect_noise((500, 300), 50).save(tmp_path / "001" / name)
     parameters = "-p", "model", models / "qwen2", "-p", "images", "001", "-p", "budget", "64"
-    done = run("papermill", NOTEBOOK, *parameters, cwd=tmp_path)
+    done = command("papermill", NOTEBOOK, *parameters, cwd=tmp_path)
     assert done.returncode == 0, done.stderr
     assert "unknown parameter" not in done.stderr
     (folder,) = (tmp_path / "outputs/probes").iterdir()
@@ -94,7 +89,7 @@ def test_papermill_writes_a_page_that_shows_names_as_text(models, tmp_path):
 
 
 def test_papermill_refuses_plainly(tmp_path):
-    done = run("papermill", NOTEBOOK, "-p", "model", "./nowhere", cwd=tmp_path)
+    done = command("papermill", NOTEBOOK, "-p", "model", "./nowhere", cwd=tmp_path)
     assert done.returncode == 2
     assert "There is no folder ./nowhere" in done.stderr and "Traceback" not in done.stderr
     assert not list(tmp_path.iterdir())
