@@ -6,6 +6,7 @@
 __all__ = ['build_dataset']
 
 # %% ../../nbs/building/build.ipynb #826f678e
+import errno
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import asdict
@@ -98,6 +99,8 @@ def _build(
         chosen = {**builder.overdue(root), **{s: run for s, run in vanished.items() if s in episodes}, **chosen}
         with closing(Progress(len(chosen), progress)) as tell:
             builder.update(chosen, tell)
+        if not root.is_dir():
+            raise FileNotFoundError(errno.ENOENT, "The runs root has vanished", str(root))
         builder.reconcile()
         comparison = asdict(compare(Dataset(path), reference)) if reference else None
         close_build(

@@ -86,7 +86,7 @@ def _attempt(job: Job, staging: Path) -> Outcome:
         staging.mkdir()
         return _stage(job, recording, plan, Episode(staging))
     except LeftOut as reason:
-        return Outcome(str(reason))
+        return Outcome(str(reason), lasting=reason.lasting)
 
 
 def build_run(job: Job) -> Outcome:

@@ -94,8 +94,13 @@ def _explained(recording: Recording, starts: Floats, ends: Floats, change: Float
     speeds = np.sqrt(moved / (ends - starts)[:, None])
     speeds -= speeds.mean(axis=1, keepdims=True)
     # A shoulder shows more in the picture than a wrist, so each joint gets a weight of its own, never a negative one.
-    weights = np.linalg.solve(speeds.mT @ speeds + 1e-3 * np.eye(joints.shape[1]), (speeds.mT @ change)[..., None])
-    return np.asarray((speeds @ weights.clip(0))[..., 0])
+    # The least-squares weights are found one joint at a time, which stays stable when joints move together.
+    gram, target = speeds.mT @ speeds, speeds.mT @ change
+    weights = np.zeros_like(target)
+    for joint in list(range(joints.shape[1])) * 12:
+        left = target[:, joint] - np.vecdot(gram[:, joint], weights)
+        weights[:, joint] = np.maximum(weights[:, joint] + left / (gram[:, joint, joint] + 1e-3), 0)
+    return np.asarray((speeds @ weights[..., None])[..., 0])
 
 
 def camera_latency(recording: Recording, plan: Plan, thumbnails: Pixels, settings: Settings) -> list[Finding]:
@@ -105,8 +110,9 @@ def camera_latency(recording: Recording, plan: Plan, thumbnails: Pixels, setting
     if len(pairs) < _FEWEST_PAIRS:
         return []
     pairs = pairs[:: 1 + len(pairs) // _MOST_PAIRS]
-    difference = (thumbnails[pairs + 1].astype(np.float32) - thumbnails[pairs]).reshape(len(pairs), -1)
-    difference -= np.sort(difference, axis=1)[:, [difference.shape[1] // 2]]  # The median: a change of exposure.
+    first, second = (thumbnails[at].reshape(len(pairs), -1).astype(np.float32) + 8 for at in (pairs, pairs + 1))
+    exposure = np.sort(first / second, axis=1)[:, [first.shape[1] // 2]]  # The median ratio.
+    difference = second * exposure - first
     change = np.sqrt(np.abs(difference).mean(axis=1) / spans[pairs])  # Roots keep one fast sweep from deciding alone.
     speeds = _explained(recording, plan.frame_times[pairs], plan.frame_times[pairs + 1], change, settings)
     fit = _correlation(speeds, change)
@@ -114,7 +120,7 @@ def camera_latency(recording: Recording, plan: Plan, thumbnails: Pixels, setting
     lag, unshifted = float(_LAGS[best]), fit[len(_LAGS) // 2]
     halves = [_correlation(speeds[:, part], change[part]) for part in (slice(half), slice(half, None))]
     sure = (
-        fit[best] >= 0.65
+        fit[best] >= 0.6
         and fit[best] - unshifted >= 0.03
         and 0 < best < len(_LAGS) - 1
         and all(part[best] > part[len(_LAGS) // 2] for part in halves)

@@ -73,16 +73,9 @@ def _reformatter() -> VideoReformatter:
     return reformatter
 
 
-def make_picture(frame: av.VideoFrame, side: int, quality: int) -> Picture:
-    """The frame as a JPEG whose long side is `side`."""
-    width, height = scaled_size(frame.width, frame.height, side)
-    enlarged = side > max(frame.width, frame.height)
-    if (
-        not enlarged
-        and frame.format.name in ("yuv420p", "yuvj420p")
-        and frame.colorspace in _BT601
-        and not (width | height) & 1
-    ):
+def _jpeg_planes(frame: av.VideoFrame, width: int, height: int) -> list[Pixels]:
+    """A 4:2:0 frame's planes at this size, in full range."""
+    if (frame.width, frame.height) not in ((width, height), (2 * width, 2 * height)):
         scaled = _reformatter().reformat(
             frame,
             width,
@@ -93,7 +86,31 @@ def make_picture(frame: av.VideoFrame, side: int, quality: int) -> Picture:
             dst_color_range=_FULL_RANGE,
             threads=1,
         )
-        planes = [_upright(plane, frame) for plane in _planes(scaled)]
+        return _planes(scaled)
+    # For keeping and halving the size, OpenCV is several times quicker than swscale.
+    planes = _planes(frame)
+    if frame.width != width:
+        planes = [_resized(plane, (plane.shape[1] // 2, plane.shape[0] // 2)) for plane in planes]
+    if frame.color_range == _FULL_RANGE or frame.format.name == "yuvj420p":
+        return planes
+    stretches = [(255 / 219, -16 * 255 / 219), *[(255 / 224, 128 - 128 * 255 / 224)] * 2]
+    return [
+        np.asarray(cv2.addWeighted(p, gain, p, 0, offset), np.uint8)
+        for p, (gain, offset) in zip(planes, stretches, strict=True)
+    ]
+
+
+def make_picture(frame: av.VideoFrame, side: int, quality: int) -> Picture:
+    """The frame as a JPEG whose long side is `side`."""
+    width, height = scaled_size(frame.width, frame.height, side)
+    enlarged = side > max(frame.width, frame.height)
+    if (
+        not enlarged
+        and frame.format.name in ("yuv420p", "yuvj420p")
+        and frame.colorspace in _BT601
+        and not (width | height) & 1
+    ):
+        planes = [_upright(plane, frame) for plane in _jpeg_planes(frame, width, height)]
         grey, shape = planes[0], planes[0].shape
         jpeg = simplejpeg.encode_jpeg_yuv_planes(*planes, quality=quality)
     else:

@@ -36,7 +36,9 @@ class _Doubt(Exception):
 @contextmanager
 def _opened(path: Path, threads: int) -> Iterator[tuple[Any, Any]]:
     """The video's packets and decoder."""
-    options = {"format_whitelist": _CONTAINERS, "max_pixels": str(MAX_PIXELS)}
+    # FFmpeg's own bound is looser than ours, so that a picture just over the limit gets a clear message.
+    bound = {"max_pixels": str(4 * MAX_PIXELS)}
+    options = {"format_whitelist": _CONTAINERS, **bound}
     with av.open(f"file:{path}", options=options, metadata_errors="ignore") as container:
         if not container.streams.video or container.streams.video[0].codec_context is None:
             raise unreadable(path, "it has no video stream that can be decoded. Restore it, or convert it to H.264")
@@ -45,7 +47,7 @@ def _opened(path: Path, threads: int) -> Iterator[tuple[Any, Any]]:
         if decoder.width * decoder.height > MAX_PIXELS:
             raise unreadable(path, f"its pictures are over the limit of {MAX_PIXELS:,} pixels. Scale the video down")
         # A damaged frame must be an error. By default the decoder paints over it.
-        decoder.options = {"err_detect": "explode", "max_pixels": str(MAX_PIXELS)}
+        decoder.options = {"err_detect": "explode", **bound}
         decoder.thread_count, decoder.thread_type = threads, "AUTO"
         yield (packet for packet in container.demux(stream) if packet.size), decoder
 

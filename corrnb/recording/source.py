@@ -45,6 +45,11 @@ def run_files(run: Path) -> list[Path]:
 class LeftOut(Exception):
     """A run gives no episode. The text is its `reason`."""
 
+    @property
+    def lasting(self) -> bool:
+        """Whether the files themselves are to blame, and not a drive that failed to read them."""
+        return not isinstance(self.__context__, OSError | MemoryError)
+
 
 def unreadable(path: Path, cause: str, line: int | None = None) -> LeftOut:
     """The error for a file that cannot be parsed."""

@@ -6,6 +6,7 @@ import pty
 import shutil
 import subprocess
 import sys
+import termios
 
 import pytest
 from support import BIN, ROOT, command, snapshot
@@ -23,6 +24,7 @@ def checkout(built):
 
 def in_terminal(*words, cwd):
     ours, theirs = pty.openpty()
+    termios.tcsetwinsize(theirs, (24, 120))
     process = subprocess.Popen([BIN / words[0], *words[1:]], cwd=cwd, stdin=theirs, stdout=theirs, stderr=theirs)
     os.close(theirs)
     shown = b""

@@ -22,7 +22,8 @@ def test_arguments_beat_the_dataset_section_which_beats_the_general_one(project,
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 def test_a_file_as_people_type_it(project, encoding):
-    text = '; mine\r\n[Corrnb]\r\nFPS: 20 ; faster\r\n  idle_threshold = 0,25\r\ntask = "café #2, 100%"  # why\r\ndemo = Yes\r\n'
+    text = "; mine\r\n[Corrnb]\r\nFPS: 20 ; faster\r\n  idle_threshold = 0,25\r\n"
+    text += 'task = "café #2, 100%"  # why\r\ndemo = Yes\r\n'
     (project.path / "settings.ini").write_bytes(text.encode(encoding))
     settings = load_settings("mine")
     assert (settings.fps, settings.idle_threshold, settings.task, settings.demo) == (20, 0.25, "café #2, 100%", True)

@@ -66,6 +66,6 @@ def test_creeping_is_measured_from_the_last_step_kept():
 
 
 def test_only_a_lone_reading_beyond_both_neighbours_is_a_spike():
-    joints = np.array([50, 0, 21, 0, 20, 0, -30, -30, 0, 0, 50.0])[:, None]
+    joints = np.array([50, 0, 0, 21, 0, 20, 0, -30, -30, 0, 50.0])[:, None]
     states = States(np.arange(11.0), joints, np.zeros(0), np.zeros(0), np.zeros(0), ())
-    assert without_spikes(states, 20)[0].tolist() == [0, 1, 3, 4, 5, 6, 7, 8, 9, 10]
+    assert without_spikes(states, 20)[0].tolist() == [0, 1, 2, 4, 5, 6, 7, 8, 9, 10]

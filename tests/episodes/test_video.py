@@ -19,16 +19,16 @@ VIDEOS = {
     "mpeg4": {"codec": "mpeg4"},
     "mpeg4 with B-frames": {"codec": "mpeg4", "options": {"bf": "2", "g": "12"}},
     "h264 with a pyramid": {"codec": "libx264", "options": {"x264-params": "keyint=25:bframes=3:b-adapt=0"}},
-    "h264 open": {
-        "codec": "libx264",
-        "options": {"x264-params": "keyint=18:bframes=3:b-adapt=0:open-gop=1:scenecut=0"},
-    },
     "h264 uneven": {"codec": "libx264", "options": {"x264-params": "keyint=30:bframes=2:b-adapt=0"}, "pts": UNEVEN},
     "h264 one group": {"codec": "libx264", "options": {"x264-params": "keyint=999:scenecut=0"}},
     "hevc open": {"codec": "libx265", "options": {"x265-params": "keyint=18:open-gop=1:log-level=none"}},
     "av1": {"codec": "libsvtav1", "options": {"g": "32", "preset": "12"}},
 }
 DOUBTFUL = {
+    "h264 open": {
+        "codec": "libx264",
+        "options": {"x264-params": "keyint=18:bframes=3:b-adapt=0:open-gop=1:scenecut=0"},
+    },
     "intra refresh": {"codec": "libx264", "options": {"x264-params": "keyint=20:intra-refresh=1:bframes=0"}},
     "starts before zero": {"codec": "libx264", "pts": np.arange(COUNT) - 5},
 }
@@ -103,7 +103,7 @@ def first_picture(path, side):
     return np.asarray(Image.open(io.BytesIO(jpeg))).astype(int)
 
 
-@pytest.mark.parametrize("side", [64, 128, 101, 256])
+@pytest.mark.parametrize("side", [64, 96, 128, 101, 256])
 @pytest.mark.parametrize("full_range", [False, True])
 @pytest.mark.parametrize("space, kr, kb", [(6, 0.299, 0.114), (1, 0.2126, 0.0722)])
 def test_colours_survive_each_range_and_matrix(tmp_path, side, full_range, space, kr, kb):

@@ -1,0 +1,115 @@
+"""`kill -9` at random moments, and at every rename. Set CORRNB_KILLS=200 for the long run."""
+
+import os
+import random
+import shutil
+import subprocess
+import sys
+import time
+import warnings
+
+import psutil
+import pytest
+from building.survival import BUILD, all_whole, contents, gone, start, wait_for
+from support import REWIND, set_result, snapshot, write_run
+
+import corrnb
+from corrnb.cli.main import main
+
+KILLS = int(os.environ.get("CORRNB_KILLS", 12))
+SCENARIOS = ("build", "forced rebuild", "withdrawal")
+
+
+def prepare(project, scenario):
+    """Set the scene, and return the command and a function that puts the dataset back as it was."""
+    write_run(project.runs, "pi05_c", seconds=12, **REWIND)
+    if scenario != "build":
+        project.build()
+    if scenario == "withdrawal":
+        set_result(project.a, outcome="failure")
+        set_result(project.b, outcome="failure")
+        set_result(project.runs / "pi05_c", task="another")
+    saved = shutil.copytree(project.dataset, project.path / "saved")
+
+    def restore():
+        shutil.rmtree(project.dataset)
+        if scenario != "build":
+            shutil.copytree(saved, project.dataset)
+
+    restore()
+    return BUILD + ["--force"] * (scenario == "forced rebuild"), restore
+
+
+def kill_at_random(project, words, begun, restore):
+    """Yield after each kill, at a moment between the first change and the end. One that comes late does not count."""
+    process = start(project, *words)
+    wait_for(begun)
+    began = time.monotonic()
+    assert process.wait() == 0
+    span, rng, landed = time.monotonic() - began, random.Random(0), 0
+    yield "undisturbed"
+    while landed < KILLS // 4:
+        restore()
+        process = start(project, *words)
+        wait_for(lambda process=process: begun() or process.poll() is not None)
+        time.sleep(rng.uniform(0, span))
+        workers = psutil.Process(process.pid).children() if process.returncode is None else []
+        process.kill()
+        if process.wait() != -9:
+            span *= 0.9
+            continue
+        wait_for(lambda workers=workers: gone(workers))
+        landed += 1
+        yield "killed"
+
+
+def check_after_kill(project, scenario, expected):
+    assert all_whole(project.dataset)
+    if (project.dataset / ".building").exists():
+        with pytest.warns(UserWarning, match="interrupted"):
+            corrnb.open_dataset("mine")
+    assert scenario == "build" or len(corrnb.dataset.reader.Dataset(project.dataset).index) == 3
+    assert main(BUILD) == 0 and contents(project.dataset) == expected
+    with warnings.catch_warnings(action="error"):
+        corrnb.open_dataset("mine")
+
+
+@pytest.mark.parametrize("scenario", SCENARIOS)
+def test_a_killed_build_is_finished_by_the_next(built, scenario):
+    words, restore = prepare(built, scenario)
+    kills = kill_at_random(built, words, (built.dataset / ".building").exists, restore)
+    next(kills)
+    expected, episodes = contents(built.dataset), snapshot(built.episodes)
+    for _ in kills:
+        assert scenario != "forced rebuild" or snapshot(built.episodes) == episodes
+        check_after_kill(built, scenario, expected)
+
+
+AT_A_RENAME = """
+import os, sys
+from corrnb.cli.main import main
+from corrnb.dataset import store
+store.swap = lambda a, b: False  # As on exFAT.
+left = int(sys.argv[1])
+def count(event, _):
+    global left
+    if event == "os.rename" and (left := left - 1) < 0:
+        os.kill(os.getpid(), 9)
+sys.addaudithook(count)
+main(sys.argv[2:])
+"""
+
+
+def test_a_kill_before_any_rename_loses_nothing(built):
+    words, restore = prepare(built, "withdrawal")
+    assert main(words) == 0
+    expected = contents(built.dataset)
+    for renames in range(99):
+        restore()
+        if (
+            subprocess.run([sys.executable, "-c", AT_A_RENAME, str(renames), *words], capture_output=True).returncode
+            == 0
+        ):
+            break
+        check_after_kill(built, "withdrawal", expected)
+    assert renames == 7  # Two withdrawals, an episode out and one in, and the dataset's three files.
