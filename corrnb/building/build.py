@@ -22,6 +22,7 @@ from ..dataset.reader import INDEX, INFO, Dataset, dataset_folder, open_dataset
 from ..dataset.review import read_decisions, wishes_by_run
 from ..dataset.store import Store, locked, own_episodes
 from ..errors import Refusal, nearest
+from ..files import listing
 from ..settings.values import Settings
 
 
@@ -41,7 +42,7 @@ def _earlier(path: Path, notices: list[str]) -> Dataset:
 def _find(settings: Settings, path: Path, notices: list[str]) -> tuple[Path, dict[str, Path], bool]:
     """The runs root, its runs, and whether they are simulated."""
     root = sources.runs_root(settings, path)
-    if sources.uses_demo(settings) and not root.exists():
+    if sources.uses_demo(settings) and not listing(root):
         from corrnb.recorder.demo import write_demo
 
         sources.refuse_mixing(path, own_episodes(path, ()).values(), settings)

@@ -125,16 +125,19 @@ class Builder:
         job = Job(
             run, self.store.work, self.settings, wishes, sources, "", old.path if old and not self.force else None
         )
-        lost = lost_files(job, old) if old else []
+        # A loss is remembered past a withdrawal: without its log, the run would seem to have nothing undone.
+        earlier = self.notes.get(stem, {})
+        lost = lost_files(job, old) if old else [name for name in earlier.get("lost", []) if name not in sources]
         if whole and whole.older and (lost or not self.force):
             job = replace(job, older=whole.path)
         older_files = job.older and fingerprint(job.older / ARRAYS)
         job = replace(job, key=digest_of([self._rules, sources, wishes.accepted, wishes.cuts, lost, older_files]))
-        last = self.notes.get(stem, {}).get("last", {})
+        last = earlier.get("last", {})
         self.notes[stem] = {
             "root": self._place(run.parent),
             "wishes": digest_of(asdict(wishes)) if stem in self.wishes else None,
         }
+        self.notes[stem] |= {"lost": lost} if lost else {}
         if wishes.rejected:
             self._settle(job, Outcome("rejected", self.rows.get(stem, {}).get("findings", []), lasting=False))
         elif not self.force and whole and whole.record.get("key") == job.key:

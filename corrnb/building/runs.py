@@ -7,6 +7,7 @@ __all__ = ['DEFAULT_RUNS', 'DEMO_RUNS', 'uses_demo', 'runs_root', 'find_runs', '
            'episode_is_simulated', 'refuse_mixing']
 
 # %% ../../nbs/building/runs.ipynb #f3d460b9
+import os
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -23,7 +24,7 @@ DEFAULT_RUNS, DEMO_RUNS = "runs/pi05_policy", "runs/demo"
 
 def uses_demo(settings: Settings) -> bool:
     """Whether the build is of the demo: asked for, with no runs root named and no real runs at the default one."""
-    return settings.demo and not settings.runs_root and not Path(settings.data_root, DEFAULT_RUNS).exists()
+    return settings.demo and not settings.runs_root and not os.path.lexists(Path(settings.data_root, DEFAULT_RUNS))
 
 
 def runs_root(settings: Settings, dataset: Path) -> Path:

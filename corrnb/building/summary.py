@@ -30,13 +30,13 @@ _MOST_STEPS = 4_000_000  # Quantiles of a larger dataset come from evenly spaced
 
 
 def _final_rows(builder: Builder) -> dict[str, Row]:
-    profiles, videos = {}, {}
+    profiles, recordings = {}, {}
     for stem, episode in sorted(builder.episodes.items()):
         if profile := episode.record.get("profile") or builder.notes.get(stem, {}).get("last", {}).get("profile"):
             profiles[stem] = profile
-        if video := episode.record.get("sources", {}).get("top.mp4"):
-            videos[stem] = video
-    compared = across_episodes(profiles, videos, builder.settings)
+        if sources := episode.record.get("sources"):
+            recordings[stem] = sources["states.csv"] + sources["top.mp4"]
+    compared = across_episodes(profiles, recordings, builder.settings)
     rows = {}
     for stem, row in sorted(builder.rows.items()):
         findings = [f for f in row["findings"] if f["code"] not in _WORKED_OUT_AGAIN] + compared.get(stem, [])

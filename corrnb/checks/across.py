@@ -46,14 +46,23 @@ def make_profile(state: Poses, fps: float, view: NDArray[np.uint8]) -> Profile:
     )
 
 
-def duplicates(profiles: Mapping[str, Profile], videos: Mapping[str, str]) -> dict[str, Finding]:
-    """Episodes whose states are another's. `videos` has the fingerprint of each one's video, where known."""
+def _view(profile: Profile) -> NDArray[np.float32]:
+    return np.frombuffer(base64.b64decode(profile["view"]), np.uint8).reshape(VIEW[::-1]).astype(np.float32)
+
+
+def duplicates(profiles: Mapping[str, Profile], recordings: Mapping[str, str]) -> dict[str, Finding]:
+    """Episodes with another's files, or with its states and view. `recordings` has a digest of the files, if known."""
     first: dict[str, str] = {}
     found = {}
     for stem, profile in profiles.items():
-        if (original := first.setdefault(profile["motion"], stem)) != stem:
-            same = "motion and video" if videos.get(stem, "") == videos.get(original) else "motion"
-            message = f"This has the same {same} as {original}, so it counts twice in training. Reject one of them."
+        by_files, by_motion = (
+            first.setdefault(recordings.get(stem, stem), stem),
+            first.setdefault(profile["motion"], stem),
+        )
+        same_view = by_motion != stem and np.abs(_view(profile) - _view(profiles[by_motion])).max() <= 12
+        if by_files != stem or same_view:
+            original = by_motion if same_view else by_files
+            message = f"This is the same recording as {original}, so it counts twice in training. Reject one of them."
             found[stem] = finding("duplicate", message)
     return found
 
@@ -99,8 +108,7 @@ def camera_moved(profiles: Mapping[str, Profile], settings: Settings) -> dict[st
     """Episodes seen from another viewpoint than most."""
     if len(profiles) < MIN_FOR_VIEWS:
         return {}
-    data = b"".join(base64.b64decode(profile["view"]) for profile in profiles.values())
-    views = np.frombuffer(data, np.uint8).reshape(-1, *VIEW[::-1]).astype(np.float32)
+    views = np.stack([_view(profile) for profile in profiles.values()])
     views = (views - views.mean(axis=(1, 2), keepdims=True)) / (views.std(axis=(1, 2), keepdims=True) + 1)
     # The usual view is a real one, the nearest to the median, so that two viewpoints are never blended.
     usual = views[np.square(views - np.median(views, axis=0)).sum(axis=(1, 2)).argmin()]
@@ -125,8 +133,8 @@ def camera_moved(profiles: Mapping[str, Profile], settings: Settings) -> dict[st
 
 
 def across_episodes(
-    profiles: Mapping[str, Profile], videos: Mapping[str, str], settings: Settings
+    profiles: Mapping[str, Profile], recordings: Mapping[str, str], settings: Settings
 ) -> dict[str, list[Finding]]:
     """The findings that compare episodes, by run."""
-    checks = camera_moved(profiles, settings), outliers(profiles, settings), duplicates(profiles, videos)
+    checks = camera_moved(profiles, settings), outliers(profiles, settings), duplicates(profiles, recordings)
     return {stem: [check[stem] for check in checks if stem in check] for stem in profiles}

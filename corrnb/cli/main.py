@@ -11,6 +11,7 @@ import importlib
 import io
 import os
 import sys
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TypeAlias
@@ -39,6 +40,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     for name in _MODULES:
         importlib.import_module(f"corrnb.cli.{name}").register(commands)
     options = parser.parse_args(arguments)
+    warnings.formatwarning = lambda message, *_, **__: f"corrnb: warning: {message}\n"
     try:
         return int(options.handler(options))
     except (Refusal, OSError) as error:

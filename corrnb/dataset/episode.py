@@ -48,7 +48,7 @@ def read_stored(path: Path) -> dict[str, Any]:
 
 def check_format(path: Path, stored: dict[str, Any]) -> None:
     """Refuse what a later corrnb wrote."""
-    if (version := stored.get("corrnb_format", FORMAT)) != FORMAT:
+    if (version := stored.get("corrnb_format", FORMAT)) not in (FORMAT, str(FORMAT)):
         raise Refusal(f"{path} has format {version!r}, and this corrnb reads format {FORMAT}. Upgrade corrnb.")
 
 

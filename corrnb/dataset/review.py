@@ -70,10 +70,11 @@ def read_decisions(dataset: Path) -> list[Decision]:
     """The decisions of the dataset in this folder. A file that cannot be understood is refused, never passed over."""
     path = dataset / REVIEW
     try:
-        text = read_text(path) if path.exists() else ""
-        stored = json.loads(text, object_pairs_hook=_unique_keys) if text.strip() else {"decisions": []}
+        stored = json.loads(read_text(path), object_pairs_hook=_unique_keys) if path.exists() else {"decisions": []}
     except (OSError, ValueError, RecursionError) as error:
-        raise Refusal(f"{path} cannot be read ({error}). Repair its JSON.") from None
+        raise Refusal(
+            f"{path} cannot be read ({error}). Repair its JSON, or delete it to drop every decision."
+        ) from None
     if not isinstance(stored, dict) or not isinstance(stored.get("decisions"), list):
         raise Refusal(f'{path} has no list "decisions". Write it as {{"decisions": [...]}}.')
     check_format(path, stored)

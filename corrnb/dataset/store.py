@@ -16,7 +16,7 @@ from itertools import count
 from pathlib import Path
 
 from .episode import META, RECORD, Episode, check_format
-from .reader import EPISODES, WITHDRAWN, WORK
+from .reader import CARD, EPISODES, INDEX, WITHDRAWN, WORK
 from ..errors import Refusal
 from ..files import PARTIAL, listing
 
@@ -57,6 +57,8 @@ def own_episodes(dataset: Path, run_names: Collection[str]) -> dict[str, Episode
                 "Build under another dataset name, and compare the two with --check-with."
             )
         check_format(episode.path / META, meta)
+    if (dataset / CARD).exists() and not (dataset / EPISODES).exists() and not (dataset / INDEX).exists():
+        raise Refusal(f"{dataset} has a {CARD} but is no correction dataset. Choose another dataset name.")
     return episodes
 
 

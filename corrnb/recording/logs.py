@@ -64,7 +64,7 @@ def _records(path: Path) -> list[tuple[int, Any]]:
     for line, text in enumerate(lines, 1):
         if text := text.strip().lstrip("\ufeff"):
             try:
-                value = _parse(path, text, line)
+                value = _parse(path, text.removesuffix(","), line)
             except ValueError:
                 value = None
             # Only the type of other records matters, and they may be large.

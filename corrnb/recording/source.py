@@ -9,6 +9,7 @@ __all__ = ['LOG', 'STATES', 'VIDEO', 'FRAME_LOG', 'CAMERA_META', 'MAX_SECONDS', 
 
 # %% ../../nbs/recording/source.ipynb #5d73ed30
 import re
+import unicodedata
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -77,7 +78,9 @@ def read_lines(path: Path) -> list[str]:
 # %% ../../nbs/recording/source.ipynb #c1ea085d
 def plain(name: str) -> str:
     """A name in lower case, with `_` for inner spaces and hyphens."""
-    return re.sub(r"(?<=\w)[\s-]+(?=\w)", "_", name.strip().strip("\ufeff\u200b\"'").lower())
+    return re.sub(
+        r"(?<=\w)[\s-]+(?=\w)", "_", unicodedata.normalize("NFKC", name).strip().strip("\ufeff\u200b\"'").lower()
+    )
 
 
 class Vocabulary(dict[str, str]):

@@ -94,10 +94,12 @@ class Table:
         try:
             for cells in reader:
                 line = self.header_line + reader.line_num
+                if cells and cells[0][:1] == "#" and (len(cells) == 1 or cells[0][1:2] == " "):
+                    continue  # A comment, and not a spreadsheet's #DIV/0!.
                 if len(cells) > width and "".join(cells[width:]).strip():
                     cause = f"{len(cells)} cells under {width} names. Repair the row, or quote decimal commas"
                     raise unreadable(self.path, cause, line)
-                if "".join(cells).strip() and not cells[0].startswith("#") and cells != self.header:
+                if "".join(cells).strip() and cells != self.header:
                     yield line, cells + [""] * (width - len(cells))
         except csv.Error as error:
             raise unreadable(self.path, f"{error}. Repair the row", line + 1) from None

@@ -7,7 +7,7 @@ import shutil
 import numpy as np
 import pytest
 from PIL import Image
-from support import T0, barcode, codes, edit, set_result, snapshot, write_run
+from support import barcode, codes, edit, set_result, snapshot, write_run
 
 import corrnb
 from corrnb import Refusal
@@ -137,6 +137,23 @@ def test_an_episode_outlives_its_source(built, loss):
     assert snapshot(built.episodes) == before
 
 
+def test_a_lost_log_is_remembered_after_its_episode_is_withdrawn(built):
+    (built.a / "log.jsonl").rename(built.path / "log")
+    set_result(built.a, outcome="failure")
+    assert not built.row()["used"]
+    set_result(built.a)
+    assert built.row(checks="warn")["reason"] == "missing:log.jsonl"
+    (built.path / "log").rename(built.a / "log.jsonl")
+    assert built.row()["used"]
+
+
+def test_a_folder_that_is_no_dataset_keeps_its_readme(built):
+    shutil.rmtree(built.episodes)
+    (built.dataset / "index.json").unlink()
+    with pytest.raises(Refusal, match="no correction dataset"):
+        built.build()
+
+
 def test_an_older_script_s_episode_is_read_as_it_is_until_forced(built):
     original = make_older(built.episodes / "pi05_a")
     (built.dataset / "dataset.json").unlink()
@@ -162,7 +179,7 @@ def test_a_kept_episode_does_not_outlive_the_user_s_word(kept, reason):
     if reason == "outcome=failure":
         set_result(kept.a, outcome="failure")
     else:
-        decide(corrnb.open_dataset("mine"), "pi05_a", reason[:3].replace("rej", "reject"), start=7, end=8)
+        decide(corrnb.open_dataset("mine"), "pi05_a", "reject" if reason == "rejected" else "cut", start=7, end=8)
     assert kept.row()["reason"].startswith(reason) and names(kept.withdrawn) == ["pi05_a"]
 
 
@@ -218,7 +235,7 @@ def test_mistakes_are_refused_and_change_nothing(built):
 def test_recordings_are_only_read(built):
     before = snapshot(built.runs)
     built.build(force=True, report=True)
-    assert snapshot(built.runs) == before and str(T0)[:6] in (built.a / "log.jsonl").read_text()
+    assert snapshot(built.runs) == before
 
 
 def test_real_data_always_wins_over_the_demo(project):

@@ -74,6 +74,7 @@ def test_a_typed_file_is_honoured_or_refused_but_never_passed_over(built):
     for bad in (
         '{"decisions": [{"run": "pi05_a", "action": "rejcet"}]}',
         '{"decisions": [',
+        "",
         '{"corrnb_format": 2, "decisions": []}',
     ):
         path.write_text(bad)

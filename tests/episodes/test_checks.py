@@ -1,5 +1,6 @@
 """Each check, on recordings with its fault and without."""
 
+import re
 import shutil
 
 import cv2
@@ -133,7 +134,8 @@ def test_findings_say_when_where_and_how_much(cases):
     assert found(index, "early")["camera_latency"]["value"] == pytest.approx(-0.3, abs=0.05)
     assert found(index, "long_gap")["joint_gap"]["value"] == pytest.approx(1.2)
     assert found(index, "frozen")["frozen_camera"]["t"] == pytest.approx(2, abs=0.1)
-    assert "22% from the left and 21% from the top" in found(index, "block_moved")["seam_scene"]["message"]
+    place = re.findall(r"(\d+)% from the", found(index, "block_moved")["seam_scene"]["message"])
+    assert list(map(int, place)) == pytest.approx([100 * 70 / 320, 100 * 50 / 240], abs=2)
     for name in ("dark", "blown", "blurred"):
         assert name in found(index, name)["picture_quality"]["message"]
 

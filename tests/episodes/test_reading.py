@@ -54,6 +54,7 @@ SAVED = {
     "quoted": lambda text: re.sub(r"[^,\n]+", lambda cell: f'"{cell[0]}"', text),
     "capitals": lambda text: text.upper().replace(",", " , "),
     "title": lambda text: "Run, Monday\n\n" + text.replace("\n", "\n,,\n"),
+    "comments": lambda text: text.replace("\n", "\n# checked, twice\n", 1),
     "index column": lambda text: "".join(f"{n or ''},{line}\n" for n, line in enumerate(text.splitlines())),
     "j1 to j6": lambda text: text.replace("j0,j1,j2,j3,j4,j5", "j1,j2,j3,j4,j5,j6"),
     "words": lambda text: text.replace("ts", "timestamp").replace(",,,,,,,1", ",,,,,,,close"),
@@ -71,7 +72,11 @@ def test_a_table_saved_another_way_gives_the_clean_result(clean, run, way):
 
 @pytest.mark.parametrize(
     "save",
-    [lambda log: json.dumps(log, indent=2), lambda log: "\n".join(json.dumps(r, indent=2).upper() for r in log[::-1])],
+    [
+        lambda log: json.dumps(log, indent=2),
+        lambda log: "".join(f"{json.dumps(record)},\n" for record in log),
+        lambda log: "\n".join(json.dumps(r, indent=2).upper() for r in log[::-1]),
+    ],
 )
 def test_a_reformatted_log_gives_the_clean_result(clean, run, save):
     (run / LOG).write_text(save(REWIND["log"]))
@@ -130,6 +135,7 @@ def test_the_first_rule_that_fails_gives_the_reason(run):
         (STATES, f"{T0 + 1:.4f},actual", "noon,actual", r"line 23: ts is 'noon'"),
         (STATES, f"{T0 + 1:.4f},actual", f"{T0 + 1:.4f},actual,1,2,3", r"line 23: 13 cells"),
         (STATES, f"{T0 + 1:.4f},actual", f'"{T0 + 1:.4f},actual', r"line 23: unexpected end"),
+        (STATES, f"{T0 + 1:.4f},actual", "#DIV/0!,actual", r"line 23: ts is '#DIV/0!'"),
         (STATES, ",,,,,,,1", ",,,,,,,100", "gripper command '100'.*words"),
         (STATES, ",actual,", ",reading,", "'reading'.*words"),
         (FRAMES, "\n100,", "\n3,", "frame 3 is logged at two times"),
