@@ -22,6 +22,7 @@ Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 _MODULES = (
     "build",
     "review",
+    "export",
     "demo",
     "probe",
     "vqa",
