@@ -1,0 +1,131 @@
+// Rejecting, accepting and cutting, and undoing each.
+
+function seamText({ jump, joint, excess, gripper, warns }) {
+  const beyond = excess > 0 ? `${excess.toFixed(1)}° more than` : "no more than";
+  return [
+    `Leaves a jump of ${jump.toFixed(1)}° in ${joint}, ${beyond} an ordinary step.`,
+    gripper && " The gripper differs across it.",
+    warns && " The run gets a warning.",
+  ];
+}
+
+class Deciding {
+  constructor(link, player) {
+    Object.assign(this, { link, player, run: null, busy: false });
+    this.preview = latest((overtaken) => this.tryCut(overtaken));
+    this.note = html("input", { type: "text", class: "cx-grow", placeholder: "Note: why?", "aria-label": "Note" });
+    this.reject = button("Reject run", "Leave this run out of every build", () => this.decide("reject"));
+    this.accept = button("Accept run", "Use this run despite the checks that it fails", () => this.decide("accept"));
+    this.cut = button("Cut", "Remove this range from the episode", () => this.decide("cut"));
+    this.ends = ["start", "end"].map((name) =>
+      html("input", { type: "number", min: 0, step: 0.1, "aria-label": `Cut ${name}`, oninput: () => this.select() }),
+    );
+    this.outcome = html("div", { class: "cx-outcome", "aria-live": "polite" });
+    this.error = html("div", { role: "alert" });
+    this.list = div("cx-decisions");
+    this.node = html(
+      "section",
+      { "aria-label": "Decide" },
+      html("h4", {}, "Decide"),
+      div("cx-bar", this.note),
+      div("cx-bar", this.reject, this.accept),
+      div(
+        "cx-bar",
+        button("From", "Start the cut at the cursor (I)", () => this.mark(0)),
+        this.ends[0],
+        button("To", "End the cut at the cursor (O)", () => this.mark(1)),
+        this.ends[1],
+        "s",
+        this.cut,
+      ),
+      this.error,
+      this.outcome,
+      this.list,
+    );
+  }
+
+  open(run, pending) {
+    if (run.run !== this.run?.run) this.clear();
+    this.run = run;
+    const has = (action) => run.decisions.some(({ stored }) => stored.action === action);
+    this.reject.disabled = has("reject");
+    this.accept.disabled = !run.findings.some(({ severity }) => severity === "fail");
+    const item = ({ stored, text }) =>
+      div(
+        "cx-decision",
+        div("cx-grow", html("b", {}, text), stored.note && div("cx-said", stored.note)),
+        button("Undo", `Undo: ${text}`, () => this.send("undo", { stored })),
+      );
+    put(this.list, run.decisions.map(item), pending && div("cx-muted", "Saved. It takes effect at the next build."));
+    this.select();
+  }
+
+  clear() {
+    for (const input of [this.note, ...this.ends]) input.value = "";
+    put(this.error);
+  }
+
+  mark(end) {
+    const { time } = this.player;
+    put(this.error, time === undefined && note("warn", "Cuts are times of the run. Mark them in the raw view."));
+    if (time === undefined) return;
+    this.ends[end].value = time;
+    this.select();
+  }
+
+  get range() {
+    const [start, end] = this.ends.map((input) => input.valueAsNumber);
+    return Number.isFinite(start + end) ? { start, end } : null;
+  }
+
+  select() {
+    const { range } = this;
+    this.cut.disabled = !range || range.start >= range.end;
+    this.player.selection = range && [range.start, range.end];
+    this.player.redraw();
+    this.preview();
+  }
+
+  async tryCut(overtaken) {
+    const { run, range } = this;
+    if (!range) return void put(this.outcome, div("cx-hint", "From and To take the cursor's time in the run."));
+    const { error, before, after, seam, reason, pictures } = await this.link.ask("cut", { run: run.run, ...range });
+    const bitmaps = await Promise.all(pictures.map(decoded));
+    if (overtaken()) return;
+    const side = (bitmap, at) =>
+      html(
+        "figure",
+        {},
+        paint(html("canvas", { role: "img", "aria-label": `The picture ${at ? "after" : "before"} the cut` }), bitmap),
+        html("figcaption", {}, `${at ? "after" : "before"}, ${seconds(seam.times[at])}`),
+      );
+    put(
+      this.outcome,
+      error
+        ? note("warn", error)
+        : note(
+            seam?.warns ? "warn" : "good",
+            `Steps kept: ${whole(before)} → ${whole(after)}. `,
+            seam ? seamText(seam) : "Leaves no seam.",
+          ),
+      !error && reason !== "ok" && note("fail", `With this cut the run is left out: ${reason}`),
+      run.cutWarning && note("fail", run.cutWarning),
+      div("cx-sides", bitmaps.map(side)),
+    );
+  }
+
+  decide(action) {
+    this.send("decide", { run: this.run.run, action, note: this.note.value, ...(action === "cut" && this.range) });
+  }
+
+  /** The answer's new stamp makes the page load again. */
+  async send(question, details) {
+    if (this.busy) return;
+    this.busy = true;
+    this.node.closest(".cx").focus({ preventScroll: true }); // The pressed button is about to be disabled or removed.
+    const { error } = await this.link.ask(question, details);
+    this.busy = false;
+    if (error) put(this.error, note("fail", error));
+    else if (question === "decide" && details.run === this.run.run) this.clear();
+  }
+}

@@ -1,0 +1,46 @@
+// Small helpers. Every string reaches the page as a text node or an attribute, never as markup.
+
+function fill(node, attributes, children) {
+  for (const [name, value] of Object.entries(attributes)) {
+    if (name.startsWith("on")) node.addEventListener(name.slice(2), value);
+    else if (value !== false && value != null) node.setAttribute(name, value === true ? "" : value);
+  }
+  return put(node, children);
+}
+
+/** Replace the children of `node`. Lists are flattened, and false, null and "" are dropped. */
+function put(node, ...children) {
+  node.replaceChildren(...children.flat(Infinity).filter((child) => child || child === 0));
+  return node;
+}
+
+const html = (tag, attributes = {}, ...children) => fill(document.createElement(tag), attributes, children);
+const svg = (tag, attributes = {}, ...children) =>
+  fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+const div = (name, ...children) => html("div", { class: name }, children);
+const span = (name, ...children) => html("span", { class: name }, children);
+const button = (label, title, onclick) => html("button", { type: "button", title, onclick }, label);
+const swatch = (colour) => html("i", { class: "cx-swatch", style: `background:${colour}` });
+const note = (tone, ...children) => div(`cx-note cx-${tone}`, children);
+
+const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
+const whole = (value) => value.toLocaleString("en");
+const counted = (count, noun) => `${whole(count)} ${noun}${count === 1 ? "" : "s"}`;
+const seconds = (value) => `${value.toFixed(1)} s`;
+
+/** The position in sorted `times` nearest to `time`. */
+function nearest(times, time) {
+  const after = times.findIndex((t) => t >= time);
+  if (after < 0) return times.length - 1;
+  return after > 0 && time - times[after - 1] <= times[after] - time ? after - 1 : after;
+}
+
+/** Decode a JPEG that arrived as a binary buffer. */
+const decoded = (buffer) => createImageBitmap(new Blob([buffer], { type: "image/jpeg" }));
+
+function paint(canvas, bitmap) {
+  [canvas.width, canvas.height] = [bitmap.width, bitmap.height];
+  canvas.getContext("2d").drawImage(bitmap, 0, 0);
+  bitmap.close();
+  return canvas;
+}

@@ -1,0 +1,154 @@
+// Puts the parts together, keeps them up to date, and handles the keyboard.
+
+const KEY_HELP = [
+  ["↑ ↓", "run"],
+  ["← →", "step"],
+  ["Space", "play"],
+  ["S", "seam"],
+  ["F", "finding"],
+  ["V", "episode or raw"],
+  ["I O", "ends of a cut"],
+  ["+ −", "zoom"],
+  ["Esc", "leave a field"],
+];
+
+function headline({ name, simulated, totals, verdict, runs }) {
+  const pending = runs.filter((run) => run.pending).length;
+  return [
+    html("h3", {}, name),
+    verdict && html("span", { class: `cx-tag cx-${verdict[0]}`, title: verdict[2] }, verdict[1]),
+    span(
+      "cx-muted cx-grow",
+      `${counted(totals.episodes, simulated ? "simulated episode" : "episode")}, ${counted(totals.steps, "step")}`,
+    ),
+    pending > 0 && span("cx-tag cx-pending", `Build again to apply your decisions on ${counted(pending, "run")}`),
+  ];
+}
+
+function findingsOf(run, player) {
+  const item = (finding) =>
+    div(
+      "cx-finding",
+      div(
+        "cx-bar",
+        span(`cx-tag cx-${finding.severity}`, finding.severity),
+        html("b", { class: "cx-grow" }, finding.code),
+        player.reaches(finding) && button(`Go to ${seconds(finding.t)}`, "Move the cursor there", () => player.toTime(finding.t)),
+      ),
+      finding.message,
+    );
+  return [
+    html("h4", {}, "Findings"),
+    !run.used && note("fail", html("b", {}, `Left out: ${run.reason}`), run.meaning && div("", run.meaning)),
+    run.notices.map((text) => note("warn", text)),
+    run.findings.map(item),
+    run.used && !run.findings.length && div("cx-muted", "None."),
+  ];
+}
+
+/** What a key does, or nothing where it belongs to a field, a button or JupyterLab. */
+function keyAction(event, { root, list, player, deciding }) {
+  const { target, shiftKey } = event;
+  const key = event.key.length === 1 ? event.key.toLowerCase() : event.key;
+  if (event.ctrlKey || event.metaKey || event.altKey) return null;
+  if (key === "Escape") return () => root.focus({ preventScroll: true });
+  const runKeys = { ArrowUp: () => list.move(-1), ArrowDown: () => list.move(1) };
+  if (target === list.filter) return runKeys[key];
+  if (target.matches("input, select") && target !== player.slider) return null;
+  if (key === " " && target.matches("button")) return null;
+  if (!player.view) return runKeys[key];
+  const [stride, direction] = shiftKey ? [Math.round(player.view.fps), -1] : [1, 1];
+  return {
+    ...runKeys,
+    " ": () => player.toggle(),
+    ArrowLeft: () => player.scrub(player.step - stride),
+    ArrowRight: () => player.scrub(player.step + stride),
+    Home: () => player.scrub(0),
+    End: () => player.scrub(Infinity),
+    s: () => player.toSeam(direction),
+    f: () => player.toFinding(direction),
+    v: () => player.prefer(player.viewName === "raw" ? "episode" : "raw"),
+    i: () => deciding.mark(0),
+    o: () => deciding.mark(1),
+    "+": () => player.plot.zoomBy(2),
+    "=": () => player.plot.zoomBy(2),
+    "-": () => player.plot.zoomBy(0.5),
+  }[key];
+}
+
+function render({ model, el }) {
+  let [overview, stamp] = [null, null];
+  const [header, notices, findings] = [div("cx-bar cx-header", "Loading…"), div("cx-notices"), html("section")];
+  const waiting = note("warn cx-waiting", "Waiting for the kernel. If it was restarted, run this cell again.");
+  waiting.hidden = true;
+  const link = new Link(
+    model,
+    (heard) => heard && heard !== stamp && ((stamp = heard), loadOverview()),
+    (slow) => (waiting.hidden = !slow),
+  );
+  const player = new Player(link);
+  const [trimming, deciding] = [new Trimming(link, player), new Deciding(link, player)];
+
+  const loadRun = latest(async (overtaken) => {
+    const run = await link.ask("details", { run: list.chosen });
+    if (overtaken()) return;
+    if (run.error) return void put(findings, note("fail", run.error));
+    player.open(run, overview.look);
+    deciding.open(run, overview.runs.find((row) => row.run === run.run)?.pending);
+    deciding.node.inert = false;
+    trimming.update();
+    put(findings, findingsOf(run, player));
+  });
+  const list = new RunList(() => {
+    deciding.node.inert = list.chosen !== deciding.run?.run; // No decision may land on the run that was open before.
+    loadRun();
+  });
+  const loadOverview = latest(async () => {
+    const answer = await link.ask("overview");
+    stamp = answer.stamp;
+    if (answer.error) return void put(notices, note("fail", answer.error));
+    overview = answer;
+    put(header, headline(overview), button("Reload", "Read the dataset again", loadOverview));
+    put(notices, overview.notices.map((text) => note("warn", text)));
+    trimming.setBuilt(overview.name, overview.trimming);
+    list.setRuns(overview.runs);
+    const first = overview.runs.find((run) => run.used) ?? overview.runs[0];
+    if (overview.runs.some((run) => run.run === list.chosen)) loadRun();
+    else if (first) list.choose(first.run);
+  });
+
+  deciding.node.inert = true;
+  const root = html(
+    "div",
+    {
+      class: "cx tex2jax_ignore mathjax_ignore",
+      tabindex: 0,
+      role: "application",
+      "aria-label": "Dataset explorer",
+      "data-lm-suppress-shortcuts": "true", // Or a letter would change the notebook's cell.
+      onpointerenter: () => overview && link.ask("stamp"),
+      onkeydown: (event) => {
+        const action = keyAction(event, { root, list, player, deciding });
+        if (!action) return;
+        event.preventDefault();
+        event.stopPropagation();
+        action();
+      },
+    },
+    header,
+    waiting,
+    notices,
+    div("cx-top", list.node, player.screen),
+    player.controls,
+    div("cx-panels", findings, trimming.node, deciding.node),
+    div("cx-help", KEY_HELP.map(([keys, what]) => span("", keys.split(" ").map((key) => html("kbd", {}, key)), what))),
+  );
+  el.append(root);
+  loadOverview();
+  return () => {
+    player.pause();
+    link.close();
+  };
+}
+
+export default { render };

@@ -1,0 +1,228 @@
+// The picture, the controls and the plot of the open run.
+
+class Player {
+  constructor(link) {
+    Object.assign(this, { link, run: null, viewName: "episode", preferred: "episode", step: 0, clock: null });
+    Object.assign(this, { tried: null, selection: null, shown: "", warmed: "" });
+    this.plot = new Plot((step) => this.scrub(step));
+    this.canvas = html("canvas", { role: "img", "aria-label": "The camera's picture at the cursor" });
+    this.overlay = div("cx-overlay");
+    this.caption = div("cx-caption");
+    this.screen = div("cx-screen", this.canvas, this.overlay, this.caption);
+    this.slider = html("input", { type: "range", "aria-label": "Step", oninput: () => this.scrub(+this.slider.value) });
+    this.playButton = button("Play", "Play or pause (Space)", () => this.toggle());
+    this.playButton.className = "cx-play";
+    this.speed = html(
+      "select",
+      { "aria-label": "Speed", onchange: () => this.clock && this.play() },
+      [0.25, 0.5, 1, 2, 4].map((value) => html("option", { value, selected: value === 1 }, `${value}×`)),
+    );
+    this.viewButtons = {
+      episode: button("Episode", "The steps that are trained on (V)", () => this.prefer("episode")),
+      raw: button("Raw run", "Everything that was recorded (V)", () => this.prefer("raw")),
+    };
+    this.seamButton = button("Next seam", "S; with Shift, the previous", () => this.toSeam(1));
+    this.findingButton = button("Next finding", "F; with Shift, the previous", () => this.toFinding(1));
+    this.position = span("cx-position");
+    this.controls = div(
+      "cx-player",
+      div(
+        "cx-bar",
+        span("cx-switch", Object.values(this.viewButtons)),
+        this.playButton,
+        this.speed,
+        this.seamButton,
+        this.findingButton,
+        span(
+          "cx-switch",
+          button("−", "Zoom out (-)", () => this.plot.zoomBy(0.5)),
+          button("+", "Zoom in (+)", () => this.plot.zoomBy(2)),
+        ),
+        this.position,
+      ),
+      div("cx-slider", this.slider),
+      this.plot.node,
+    );
+    this.controls.hidden = true;
+    this.fetch = latest(() => this.fetchPicture());
+  }
+
+  get view() {
+    return this.run?.views[this.viewName];
+  }
+
+  /** The cursor in seconds after the run's start; undefined in an episode that does not record that. */
+  get time() {
+    return this.view?.t?.[this.step];
+  }
+
+  /** Show a run. The cursor stays where it is when the same run is loaded again. */
+  open(run, look) {
+    const same = run.run === this.run?.run;
+    const [time, step] = same ? [this.time, this.step] : [undefined, 0];
+    if (!same) {
+      this.pause();
+      Object.assign(this, { selection: null, viewName: this.preferred });
+      this.plot.zoom = 1;
+      this.canvas.width = 0;
+    }
+    Object.assign(this, { run, look, tried: null, shown: "" });
+    this.show(run.views[this.viewName] ? this.viewName : Object.keys(run.views)[0], time, step);
+  }
+
+  prefer(name) {
+    if (!this.run?.views[name]) return;
+    this.preferred = name;
+    this.show(name, this.time, 0);
+  }
+
+  show(name, time, step) {
+    this.viewName = name;
+    this.controls.hidden = !this.view;
+    if (!this.view) {
+      this.pause();
+      put(this.caption);
+      return this.blank("There is no episode or recording to show.");
+    }
+    for (const [other, control] of Object.entries(this.viewButtons)) {
+      control.setAttribute("aria-pressed", other === name);
+      control.disabled = !this.run.views[other];
+    }
+    this.seamButton.disabled = !this.view.seams?.length;
+    this.findingButton.disabled = !this.run.findings.some((finding) => this.reaches(finding));
+    this.slider.max = this.view.stage.length - 1;
+    this.redraw();
+    this.seek(time !== undefined && this.view.t ? nearest(this.view.t, time) : step);
+    if (this.clock) this.play();
+  }
+
+  redraw() {
+    const { view, run } = this;
+    if (!view) return;
+    const steps = ([start, end], name) => [
+      view.t.filter((t) => t < start - 0.001).length,
+      view.t.filter((t) => t <= end + 0.001).length,
+      name,
+    ];
+    const timed = view.t ? run.findings.filter((finding) => finding.t != null) : [];
+    const cuts = view.t ? run.decisions.filter((d) => d.span).map((d) => steps(d.span, "cx-cut")) : [];
+    if (view.t && this.selection) cuts.push(steps(this.selection, "cx-cut cx-selection"));
+    this.plot.setScene({
+      view,
+      cuts,
+      look: this.look,
+      raw: this.viewName === "raw",
+      findings: timed.map(({ t, severity }) => ({ step: nearest(view.t, t), severity })),
+      tried: this.tried?.[this.viewName],
+    });
+  }
+
+  scrub(step) {
+    this.pause();
+    this.seek(step);
+  }
+
+  seek(step) {
+    const { view, look } = this;
+    if (!view) return;
+    const last = view.stage.length - 1;
+    this.slider.value = this.step = step = clamp(step, 0, last);
+    this.plot.moveTo(step);
+    const [stage, fate] = [look.stages[view.stage[step]], look.fates[view.fate[step]]];
+    const kept = this.run.used ? "kept" : "would be kept";
+    put(this.position, `step ${step} / ${last}`, view.t && ` · ${seconds(view.t[step])} into the run`);
+    put(
+      this.caption,
+      span("cx-name", this.run.run),
+      span("", swatch(stage[1]), stage[0]),
+      this.viewName === "raw" && span("", swatch(fate[1]), view.fate[step] ? `removed: ${fate[0]}` : kept),
+    );
+    this.fetch();
+  }
+
+  blank(message) {
+    this.canvas.width = 0;
+    delete this.canvas.dataset.shows;
+    this.overlay.className = "cx-overlay cx-empty";
+    put(this.overlay, message);
+  }
+
+  /** One round trip: the picture at the cursor if that is still owed, else some prefetching. True asks for another. */
+  async fetchPicture() {
+    const { run, viewName: view, step } = this;
+    if (!this.view) return false;
+    const wanted = `${view} ${step} ${run.run}`;
+    if (this.shown === wanted) {
+      if (view !== "raw" || this.warmed === wanted) return false;
+      const { more } = await this.link.ask("prefetch", { run: run.run, step });
+      if (!more) this.warmed = wanted;
+      return more;
+    }
+    const answer = await this.link.ask("picture", { run: run.run, view, step });
+    const bitmap = answer.error ? null : await decoded(answer.pictures[0]).catch(() => null);
+    if (run !== this.run || view !== this.viewName) return true;
+    if (!bitmap) {
+      this.shown = this.warmed = wanted;
+      this.blank(answer.error ?? "This picture is damaged. Build again with --force.");
+      return false;
+    }
+    paint(this.canvas, bitmap);
+    this.canvas.dataset.shows = this.shown = answer.exact ? wanted : "";
+    const away = Math.abs(answer.off ?? 0);
+    const when = `${seconds(away)} ${answer.off < 0 ? "before" : "after"} the cursor`;
+    this.overlay.className = "cx-overlay";
+    put(this.overlay, answer.exact ? away > 0.2 && `The nearest frame is ${when}` : `Decoding; this is ${when}`);
+    return true;
+  }
+
+  toggle() {
+    if (this.clock) return this.pause();
+    if (this.step === this.view.stage.length - 1) this.seek(0);
+    this.play();
+  }
+
+  /** Playing follows the clock, and skips the pictures that would come late. */
+  play() {
+    this.pause();
+    const [began, first, rate] = [performance.now(), this.step, (this.view.fps * this.speed.value) / 1000];
+    this.clock = setInterval(() => {
+      const step = first + Math.floor((performance.now() - began) * rate);
+      if (step !== this.step) this.seek(step);
+      if (step >= this.view.stage.length - 1) this.pause();
+    }, 15);
+    put(this.playButton, "Pause");
+  }
+
+  pause() {
+    if (this.clock) put(this.playButton, "Play");
+    clearInterval(this.clock);
+    this.clock = null;
+  }
+
+  /** Go to the next of these steps in a direction, and round again from the other end. */
+  cycle(steps, direction) {
+    const order = [...steps].sort((a, b) => (a - b) * direction);
+    if (order.length) this.scrub(order.find((step) => (step - this.step) * direction > 0) ?? order[0]);
+  }
+
+  toSeam(direction) {
+    this.cycle(this.view.seams ?? [], direction);
+  }
+
+  reaches(finding) {
+    return finding.t != null && Object.values(this.run.views).some((view) => view.t);
+  }
+
+  toFinding(direction) {
+    const times = this.run.findings.filter((finding) => this.reaches(finding)).map(({ t }) => t);
+    if (times.length && !this.view.t) this.show("raw", undefined, 0);
+    this.cycle(times.map((t) => nearest(this.view.t, t)), direction);
+  }
+
+  /** Go to a time of the run, in the raw view if the episode has no step there. */
+  toTime(time) {
+    const { t, fps } = this.view;
+    this.pause();
+    this.show(t && Math.abs(t[nearest(t, time)] - time) <= 1 / fps ? this.viewName : "raw", time, 0);
+  }
+}

@@ -1,0 +1,117 @@
+// Trying other trimming thresholds. Nothing here is saved.
+
+const THRESHOLDS = {
+  idle_threshold: ["Idle below", "°", 2, 0.05],
+  longest_pause: ["Longest pause", "s", 5, 0.1],
+  pause_kept: ["Pause kept", "s", 5, 0.1],
+  creep_threshold: ["Creeping below", "°", 3, 0.05],
+  guard_before: ["Guard before grip", "s", 3, 0.1],
+  guard_after: ["Guard after grip", "s", 3, 0.1],
+};
+
+function stepTable(title, { now, tried }) {
+  const rows = [
+    ["Policy", now[0], tried[0]],
+    ["Corrections", now[1], tried[1]],
+    ["Steps kept", now[0] + now[1], tried[0] + tried[1]],
+  ];
+  const change = (by) => (by ? `${by > 0 ? "+" : "−"}${whole(Math.abs(by))}` : "");
+  const row = (tag, cells) => html("tr", {}, cells.map((text) => html(tag, {}, text)));
+  return html(
+    "table",
+    {},
+    row("th", [title, "now", "tried", ""]),
+    rows.map(([name, before, after]) => row("td", [name, whole(before), whole(after), change(after - before)])),
+  );
+}
+
+class Trimming {
+  constructor(link, player) {
+    Object.assign(this, { link, player, built: null, values: {}, inputs: {} });
+    this.update = latest((overtaken) => this.tryRun(overtaken));
+    const row = ([name, [label, unit, max, step]]) => {
+      const oninput = (event) => this.set({ [name]: event.target.value }, event.target);
+      const slider = html("input", { type: "range", min: 0, max, step, oninput, tabindex: -1, "aria-hidden": "true" });
+      const field = html("input", { type: "number", min: 0, step, oninput, "aria-label": name });
+      this.inputs[name] = [slider, field];
+      return html("div", { class: "cx-threshold", title: name }, span("", label), slider, field, unit);
+    };
+    this.creeping = html("input", { type: "checkbox", onchange: () => this.set({ trim_mid_idle: this.creeping.checked }) });
+    this.result = html("div", { class: "cx-trial", "aria-live": "polite" });
+    this.totals = div("cx-totals");
+    this.keep = div("cx-keep");
+    this.node = html(
+      "section",
+      { "aria-label": "Try other trimming" },
+      html("h4", {}, "Try other trimming"),
+      Object.entries(THRESHOLDS).map(row),
+      div(
+        "cx-bar",
+        html("label", { class: "cx-grow" }, this.creeping, "Trim creeping"),
+        button("All episodes", "Count the steps kept in every episode", () => this.tryAll()),
+        button("Reset", "Back to the settings of the last build", () => this.set(this.built)),
+      ),
+      this.result,
+      this.totals,
+      this.keep,
+    );
+  }
+
+  /** The thresholds being tried outlast a change of run, but not a build with other ones. */
+  setBuilt(name, built) {
+    if (JSON.stringify(built) === JSON.stringify(this.built)) return;
+    Object.assign(this, { name, built });
+    this.set(built);
+  }
+
+  get changed() {
+    return Object.entries(this.values).filter(([name, value]) => value === "" || +value !== +this.built[name]);
+  }
+
+  set(values, source) {
+    this.values = { ...this.values, ...values };
+    for (const [name, inputs] of Object.entries(this.inputs)) {
+      for (const input of inputs) if (input !== source) input.value = this.values[name];
+    }
+    this.creeping.checked = this.values.trim_mid_idle;
+    put(this.totals);
+    this.update();
+  }
+
+  async tryRun(overtaken) {
+    const { player, values, changed } = this;
+    const run = player.run;
+    if (!run) return;
+    const answer = changed.length ? await this.link.ask("trim", { run: run.run, values }) : {};
+    if (run !== player.run || (overtaken() && answer.error)) return;
+    player.tried = answer.fates;
+    player.redraw();
+    put(
+      this.result,
+      !changed.length && div("cx-hint", "Move a threshold to see the steps kept."),
+      answer.error && note("warn", answer.error),
+      answer.now && stepTable("This run", answer),
+      run.used && answer.now && answer.reason !== "ok" && note("fail", `It would be left out: ${answer.reason}`),
+    );
+    const lines = [`[${this.name}]`, ...changed.map(([name, value]) => `${name} = ${value}`)];
+    put(this.keep, answer.now && [div("cx-muted", "To keep this, add to settings.ini and build:"), html("pre", {}, lines.join("\n"))]);
+  }
+
+  async tryAll() {
+    const values = (this.values = { ...this.values }); // A new object, which ends any count that is under way.
+    const sum = { now: [0, 0], tried: [0, 0], fixed: 0 };
+    for (let start = 0, total = 1; start < total; ) {
+      const part = await this.link.ask("trim_all", { values, start });
+      if (values !== this.values) return;
+      if (part.error) return put(this.totals, note("warn", part.error));
+      for (const key of ["now", "tried"]) sum[key] = sum[key].map((count, at) => count + part[key][at]);
+      sum.fixed += part.fixed;
+      [start, total] = [part.done, part.of];
+      put(
+        this.totals,
+        stepTable(start < total ? `${whole(start)} of ${whole(total)}…` : counted(total, "episode"), sum),
+        sum.fixed > 0 && div("cx-muted", `${whole(sum.fixed)} cannot change: no recording, or an older script's.`),
+      );
+    }
+  }
+}

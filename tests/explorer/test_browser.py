@@ -1,0 +1,189 @@
+"""One JupyterLab and one page serve all of these tests. Each chooses a run of its own and passes alone."""
+
+import base64
+import json
+import re
+from types import SimpleNamespace
+from urllib.parse import urlsplit
+
+import cv2
+import numpy as np
+import pytest
+from lab import explorer_page, jupyter_lab
+from playwright.sync_api import expect
+from support import REWIND, barcode, command, write_run
+
+import corrnb
+
+ODD_NAME = "pi05_<img src=x onerror=window.ran=1> **bold** $x^2$"
+ODD_NOTE = "<script>window.ran=1</script><b>no</b> [link](x) $y^2$"
+
+
+@pytest.fixture(scope="module")
+def served(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("project")
+    (folder / "settings.ini").write_text("[corrnb]\nimage_side = 96\nreport = false\n")
+    runs = folder / "outputs/runs/pi05_policy"
+    write_run(runs, "pi05_rewound", **REWIND, codec="libx264", options={"g": "60"})
+    write_run(runs, "pi05_unlogged", **{**REWIND, "log": []})
+    write_run(runs, "pi05_plain", seconds=12)
+    write_run(runs, ODD_NAME, seconds=11)
+
+    def build():
+        return corrnb.build("corr_v1", settings=folder / "settings.ini", data_root=folder / "outputs")
+
+    dataset = build().path
+    with jupyter_lab(folder, tmp_path_factory.mktemp("home")) as address, explorer_page(address) as page:
+        yield SimpleNamespace(page=page, ui=page.locator(".cx"), build=build, dataset=dataset, folder=folder)
+
+
+@pytest.fixture
+def lab(served):
+    """After each test: nothing has left loopback, and no script of ours has thrown."""
+    served.ui.get_by_role("searchbox").fill("")
+    yield served
+    places = [urlsplit(address) for address in served.page.addresses]
+    assert {place.hostname for place in places if place.scheme not in ("blob", "data")} == {"127.0.0.1"}
+    assert [error for error in served.page.errors if "blob:" in error] == []
+
+
+def press(lab, name):
+    lab.ui.get_by_role("button", name=name, exact=True).click()
+
+
+def choose(lab, run, view):
+    lab.ui.get_by_role("gridcell", name=run, exact=True).click()
+    expect(lab.ui.locator(".cx-caption .cx-name")).to_have_text(run)
+    press(lab, view)
+    lab.ui.focus()
+    lab.page.keyboard.press("Home")
+
+
+def frame_on_screen(lab):
+    """Wait for the picture at the cursor, and give the cursor's step and the barcode in the picture's own pixels."""
+    step, canvas = int(lab.ui.get_by_role("slider", name="Step").input_value()), lab.ui.locator(".cx-screen canvas")
+    view = "raw" if lab.ui.locator("[aria-pressed=true]").inner_text() == "Raw run" else "episode"
+    expect(canvas).to_have_attribute(
+        "data-shows", f"{view} {step} {lab.ui.locator('.cx-caption .cx-name').text_content()}"
+    )
+    data = base64.b64decode(canvas.evaluate("canvas => canvas.toDataURL()").partition(",")[2])
+    return step, barcode(cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR))
+
+
+def decisions(lab, run):
+    return [
+        entry for entry in json.loads((lab.dataset / "review.json").read_text())["decisions"] if entry["run"] == run
+    ]
+
+
+@pytest.mark.parametrize("view", ["Episode", "Raw run"])
+def test_scrubbing_shows_the_frame_under_the_hand(lab, view):
+    choose(lab, "pi05_rewound", view)
+    extras = np.load(lab.dataset / "raw_episodes/pi05_rewound/steps.npz")
+    frames = extras["source_frame"] if view == "Episode" else np.arange(100) * 1.5
+    lab.ui.locator(".cx-area").hover()
+    lab.page.mouse.down()
+    for share in (0.9, 0.15, 0.62):
+        box = lab.ui.locator(".cx-area").bounding_box()
+        lab.page.mouse.move(box["x"] + share * box["width"], box["y"] + 40, steps=15)
+        step, frame = frame_on_screen(lab)
+        assert abs(step + 0.5 - share * len(frames)) < 0.7 and abs(frame - frames[step]) <= 0.5
+        cursor = lab.ui.locator(".cx-cursor").bounding_box()
+        assert abs(cursor["x"] - box["x"] - share * box["width"]) < box["width"] / len(frames)
+    lab.page.mouse.up()
+
+
+def test_the_keyboard_plays_and_finds_the_seam_and_what_was_undone(lab):
+    choose(lab, "pi05_rewound", "Episode")
+    cells, keys = lab.page.locator(".jp-Cell").count(), lab.page.keyboard
+    keys.press("s")
+    assert frame_on_screen(lab)[1] in (76, 77)  # Just after the rewind ended, at 5 s.
+    keys.press("ArrowLeft")
+    assert frame_on_screen(lab)[1] in (28, 29)  # Just before the undone attempt, at 2 s.
+    keys.press("v")
+    keys.press("Shift+ArrowRight")
+    expect(lab.ui.locator(".cx-caption")).to_contain_text("removed: undone")
+    for _ in range(6):
+        keys.press("Shift+ArrowRight")
+    keys.press("Space")
+    expect(lab.ui.locator(".cx-position")).to_contain_text("step 99 / 99")
+    keys.press("b")  # In a notebook this adds a cell.
+    keys.press("ArrowUp")
+    expect(lab.ui.locator(".cx-caption .cx-name")).not_to_have_text("pi05_rewound")
+    assert lab.page.locator(".jp-Cell").count() == cells
+
+
+def test_a_rejected_run_is_withdrawn_by_the_next_build_and_its_name_and_note_stay_text(lab):
+    choose(lab, ODD_NAME, "Episode")
+    lab.ui.get_by_label("Note").press_sequentially(ODD_NOTE)
+    press(lab, "Reject run")
+    expect(lab.ui.locator(".cx-said")).to_have_text(ODD_NOTE)
+    expect(lab.ui.locator(".cx-header")).to_contain_text("Build again")
+    assert decisions(lab, ODD_NAME) == [{"run": ODD_NAME, "action": "reject", "note": ODD_NOTE}]
+    assert lab.ui.locator("img, script, a, strong, mjx-container, .cx-said *").count() == 0
+    assert lab.page.evaluate("window.ran") is None
+
+    assert command("corrnb", "build", "--dataset", "corr_v1", cwd=lab.folder).returncode == 0
+    assert (lab.dataset / "withdrawn" / ODD_NAME).is_dir() and not (lab.dataset / "raw_episodes" / ODD_NAME).exists()
+    lab.page.mouse.move(0, 0)
+    lab.ui.locator("h3").hover()  # Coming back to the explorer is enough.
+    expect(lab.ui).to_contain_text("Left out: rejected")
+    press(lab, "Undo")
+    expect(lab.ui.locator(".cx-decision")).to_have_count(0)
+    assert lab.build().index[ODD_NAME]["used"]
+
+
+def test_a_left_out_run_leads_to_its_finding_and_can_be_accepted(lab):
+    choose(lab, "pi05_unlogged", "Raw run")
+    press(lab, "Next finding")
+    assert frame_on_screen(lab) == (40, 60)
+    press(lab, "Accept run")
+    expect(lab.ui.locator(".cx-decision")).to_contain_text("accept despite rewind_unlogged")
+    assert lab.build().index["pi05_unlogged"]["used"]
+
+
+def test_thresholds_and_a_cut_show_what_the_build_will_keep(lab):
+    choose(lab, "pi05_plain", "Episode")
+    lab.ui.get_by_label("creep_threshold").fill("3")
+    expect(lab.ui.locator(".cx-trial tr").last).to_have_text(re.compile(r"Steps kept12\d\d\d−\d\d"))
+    expect(lab.ui.locator(".cx-keep pre")).to_have_text("[corr_v1] creep_threshold = 3")
+    press(lab, "Reset")
+    expect(lab.ui.locator(".cx-trial table")).to_have_count(0)
+    lab.ui.focus()
+    for key in ("Shift+ArrowRight", "i", "Shift+ArrowRight", "o"):
+        lab.page.keyboard.press(key)
+    expect(lab.ui.locator(".cx-outcome")).to_contain_text("Leaves a jump of")
+    expect(lab.ui.locator(".cx-sides canvas")).to_have_count(2)
+    promised = int(re.search(r"→ (\d+)", lab.ui.locator(".cx-outcome").inner_text())[1])
+    press(lab, "Cut")
+    expect(lab.ui.locator(".cx-decision")).to_contain_text("cut 1.0 to 2.0 s")
+    assert lab.build().index["pi05_plain"]["steps"] == promised < 120
+
+
+def test_the_dark_theme_has_light_text_on_a_dark_ground(lab):
+    lab.page.emulate_media(color_scheme="dark")
+    expect(lab.page.locator("body")).to_have_attribute("data-jp-theme-light", "false")
+    expect(lab.ui.get_by_label("Note")).to_have_css("color", "rgb(255, 255, 255)")
+    expect(lab.ui.get_by_label("Note")).to_have_css("background-color", re.compile(r"rgb\(\d\d?, \d\d?, \d\d?\)"))
+
+
+def test_thousands_of_runs_sort_and_filter_with_few_rows_in_the_page(lab):
+    path = lab.dataset / "index.json"
+    original, names = path.read_text(), lab.ui.locator(".cx-rows .cx-name")
+    more = {f"pi05_{n}": {"used": True, "steps": 1000 + n * 7 % 5000} for n in range(5000)}
+    path.write_text(json.dumps(json.loads(original) | more))
+    try:
+        press(lab, "Reload")
+        expect(lab.ui.locator(".cx-list")).to_contain_text("5,004 runs")
+        lab.ui.get_by_title("Sort by steps").click()
+        expect(names.first).to_have_text(max(more, key=lambda name: more[name]["steps"]))
+        lab.ui.get_by_title("Sort by run").click()
+        lab.ui.get_by_role("grid").evaluate("list => list.scrollTop = list.scrollHeight")
+        expect(names.last).to_have_text("pi05_unlogged")
+        assert names.count() <= 50
+        lab.ui.get_by_role("searchbox").fill("4321")
+        expect(names).to_have_text(["pi05_4321"])
+        names.click()
+        expect(lab.ui.locator(".cx-screen")).to_contain_text("no episode or recording")
+    finally:
+        path.write_text(original)
