@@ -55,12 +55,15 @@ def copy_clip(source: Path, target: Path, times: Floats, fps: float) -> Ints:
     shown, stream, zero = [], None, 0
     with av.open(f"file:{target}", "w", "mp4") as container:
         for packet in _packets(source, times.min() + 0.25 / fps, times.max() + 0.5 / fps):
-            if stream is None:
-                stream, zero = container.add_stream_from_template(packet.stream, opaque=True), packet.pts
-            shown.append(float(packet.pts * packet.time_base))
-            packet.pts, packet.dts = packet.pts - zero, None if packet.dts is None else packet.dts - zero
-            packet.stream = stream
-            container.mux(packet)
+            try:
+                if stream is None:
+                    stream, zero = container.add_stream_from_template(packet.stream, opaque=True), packet.pts
+                shown.append(float(packet.pts * packet.time_base))
+                packet.pts, packet.dts = packet.pts - zero, None if packet.dts is None else packet.dts - zero
+                packet.stream = stream
+                container.mux(packet)
+            except ValueError as error:  # A fault of the drive is an OSError, and stops the whole import.
+                raise Refusal(f"{source} cannot be copied ({error}). Restore it, or convert it to H.264.") from None
     frames = np.sort(shown or [np.inf])
     positions = nearest_time(frames, times)
     if len(lacking := times[np.abs(frames[positions] - times) > 0.51 / fps]):

@@ -9,14 +9,13 @@ __all__ = ['Options', 'states_csv', 'Conversion']
 import json
 import re
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ..dataset.episode import Arrays, read_stored
+from ..dataset.episode import Arrays, check_format, read_stored
 from ..episodes.steps import stretches
 from ..errors import Refusal
 from . import layout
@@ -82,8 +81,9 @@ class Conversion:
         """What an export of ours knows of each episode."""
         if not (path := self.dataset.root / layout.SIDE_FILE).exists():
             return {}
+        check_format(path, stored := read_stored(path))
         with reading(path):
-            return {int(row["episode_index"]): dict(row) for row in read_stored(path)["episodes"]}
+            return {int(row["episode_index"]): {**row, "assumed": list(row["assumed"])} for row in stored["episodes"]}
 
     def _sample(self) -> tuple[Arrays, Arrays]:
         """The finite state and actions of up to 200,000 steps, and those of each episode's first."""
@@ -188,7 +188,7 @@ class Conversion:
         save_json(run / CAMERA_META, {"status": "ok", "fps": dataset.fps})
 
     def _tasks(self, entry: Entry, numbers: Floats) -> list[str]:
-        with suppress(KeyError, ValueError, OverflowError):
+        if set(numbers.tolist()) <= self.dataset.tasks.keys():
             return [self.dataset.tasks[int(number)] for number in dict.fromkeys(numbers.tolist())]
         raise Refusal(f"{self.dataset.path(entry)} has a task_index that the list of tasks in meta/ lacks. Restore it.")
 

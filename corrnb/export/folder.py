@@ -18,6 +18,7 @@ from typing import Any
 from ..dataset.episode import FORMAT, check_format, read_stored
 from ..dataset.store import locked
 from ..errors import Refusal
+from ..files import listing
 
 
 def save_json(path: Path, value: Any) -> None:
@@ -47,8 +48,10 @@ def _refuse_foreign(folder: Path, marker: str) -> None:
     with suppress(Refusal):
         stored = read_stored(folder / marker)
     check_format(folder / marker, stored)
-    ours = {marker, *map(str, stored["files"])} if isinstance(stored.get("files"), list) else set()
-    if foreign := [name for name in _files(folder) if name not in ours]:
+    marked = "corrnb_format" in stored and isinstance(stored.get("files"), list)
+    ours = {marker, *map(str, stored["files"])} if marked else set()
+    present = _files(folder) + [path.name for path in listing(folder) if not marked]
+    if foreign := [name for name in present if name not in ours]:
         raise Refusal(
             f"{folder} holds files that this command did not write, such as {foreign[0]}, so it is not replaced. "
             "Choose another --out, or move them away."

@@ -54,6 +54,7 @@ def _remarks(dataset: LeRobot, results: dict[str, dict[str, Any]]) -> list[str]:
         f"The build will leave out {{}} shorter than {MIN_OVERLAP:g} s.": sum(
             (entry.length - 1) / dataset.fps < MIN_OVERLAP for entry in dataset.entries
         ),
+        "The setting task will apply to {} with no task text.": sum(not r["task"].strip() for r in results.values()),
         "The task changes within {}; the first one is used.": sum("later_tasks" in each for each in results.values()),
     }
     return [text.format(counted(count, "run")) for text, count in counts.items() if count]

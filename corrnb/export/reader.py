@@ -99,9 +99,12 @@ class LeRobot:
             self.v2, self.fps = self.version != "v3.0", float(self.info["fps"])
             if not 0 < self.fps <= 1000:
                 raise ValueError(f"its fps is {self.fps:g}")
-            self.features = {key: dict(feature) for key, feature in self.info["features"].items()}
+            self.features = {
+                key: {**feature, "dtype": str(feature.get("dtype")).strip().lower()}
+                for key, feature in self.info["features"].items()
+            }
             self.names = {key: column_names(feature) for key, feature in self.features.items()}
-        self.cameras = [key for key, feature in self.features.items() if feature.get("dtype") in ("video", "image")]
+        self.cameras = [key for key, feature in self.features.items() if feature["dtype"] in ("video", "image")]
         self._last: tuple[Any, Any] = None, None
 
     @cached_property
@@ -124,7 +127,8 @@ class LeRobot:
         """The text of each `task_index`."""
         with reading(path := self.root / (layout.TASKS_V2 if self.v2 else layout.TASKS_V3)):
             rows = _records(path) if self.v2 else _parquet(path, bool).to_pylist()
-            return {int(row["task_index"]): str(row.get("__index_level_0__") or row["task"]) for row in rows}
+            unnamed = "__index_level_0__"  # How pandas stores the texts where their column has no name.
+            return {int(row["task_index"]): str(row[unnamed if unnamed in row else "task"] or "") for row in rows}
 
     def path(self, entry: Entry, camera: str = "") -> Path:
         """The file with an episode's table, or with its video from one camera."""
