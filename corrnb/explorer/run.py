@@ -6,7 +6,7 @@
 __all__ = ['View', 'raw_view', 'episode_view', 'older_view', 'OpenRun']
 
 # %% ../../nbs/explorer/run.ipynb #28dca455
-from contextlib import suppress
+import time
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -24,8 +24,6 @@ from .tables import state_names
 from ..recording.run import Recording
 from ..recording.source import VIDEO
 from ..recording.tables import Floats, Ints
-
-_REACH = (50, 300)  # Steps either side of the cursor to prefetch, first and then.
 
 
 @dataclass(frozen=True)
@@ -148,12 +146,20 @@ class OpenRun:
         off = frames.times[np.abs(frames.numbers - shown).argmin()] - self.views["raw"].steps.t[step]
         return {"exact": shown == wanted, "frame": shown, "off": float(off)}, jpeg
 
-    def prefetch(self, step: int) -> bool:
-        """Spend a moment on the raw frames around a step, and say whether any is left to do."""
-        with suppress(Refusal):  # A bad frame is reported when it is looked at.
-            parts = [part for far in _REACH for part in (slice(step, step + far), slice(max(step - far, 0), step))]
-            return self.video.prefetch([frame for part in parts for frame in self._frames[part].tolist()], PATIENCE)
-        return False
+    def pictures(self, view: str, steps: list[int]) -> list[tuple[dict[str, Any], bytes]]:
+        """As many of these steps' pictures as a moment allows, and the first at least. The last may be a stand-in."""
+        deadline, found = time.monotonic() + PATIENCE, list[tuple[dict[str, Any], bytes]]()
+        for step in steps:
+            try:
+                about, jpeg = self.picture(view, step, deadline - time.monotonic())
+            except Refusal:
+                if found:
+                    break  # It is refused when it comes first.
+                raise
+            found.append(({**about, "step": step}, jpeg))
+            if time.monotonic() > deadline:
+                break
+        return found
 
     def close(self) -> None:
         """Let go of the video."""

@@ -9,7 +9,7 @@ __all__ = ['PATIENCE', 'Numbered', 'Scrubber']
 import math
 import time
 from collections import OrderedDict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from itertools import chain
 from pathlib import Path
@@ -24,7 +24,7 @@ from ..pictures.encode import make_picture
 from ..pictures.video import _CAN_SKIP, _Doubt, _frames, _opened, _packets
 from ..recording.source import LeftOut
 
-PATIENCE = 0.025  # Seconds of decoding for one request.
+PATIENCE = 0.05  # Seconds of decoding for one request.
 _SIDE, _QUALITY = 640, 80
 _MARGIN = 16  # Frames this close to the target are never skipped: the decoder's threads run ahead.
 Numbered = Iterator[tuple[int, av.VideoFrame]]
@@ -33,7 +33,7 @@ Numbered = Iterator[tuple[int, av.VideoFrame]]
 class Scrubber:
     """The frames of one video as JPEGs, by position. It keeps the `capacity` most recently used."""
 
-    def __init__(self, path: Path, capacity: int = 2000) -> None:
+    def __init__(self, path: Path, capacity: int = 1000) -> None:
         self.path, self.capacity = path, capacity
         self.cache: OrderedDict[int, bytes] = OrderedDict()
         self._files = ExitStack()
@@ -131,15 +131,3 @@ class Scrubber:
         shown = position if position in self.cache else min(self.cache, key=lambda have: abs(have - position))
         self.cache.move_to_end(shown)
         return shown, self.cache[shown]
-
-    def prefetch(self, positions: Iterable[int], patience: float) -> bool:
-        """Work on these frames, in this order, and say whether any is left to do."""
-        deadline = time.monotonic() + patience
-        for position in positions:
-            if position in self.cache:
-                self.cache.move_to_end(position)
-                continue
-            self._work(position, deadline)
-            if time.monotonic() > deadline:
-                return True
-        return False

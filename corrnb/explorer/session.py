@@ -27,7 +27,7 @@ from .trial import TRIMMING, kept_steps, tried_settings, try_cut
 from ..notebook.page import INK, PALETTE
 
 Answer = dict[str, Any]  # Its "pictures", if any, travel as binary buffers.
-_QUESTIONS = ("overview", "details", "picture", "prefetch", "trim", "trim_all", "cut", "decide", "undo", "stamp")
+_QUESTIONS = ("overview", "details", "pictures", "trim", "trim_all", "cut", "decide", "undo", "stamp")
 _LOOK = {
     "stages": list(STAGE_COLOURS.items()),
     "fates": list(zip(FATES, FATE_COLOURS, strict=True)),
@@ -141,16 +141,13 @@ class Session:
             "decisions": decisions,
         }
 
-    def _picture(self, run: str, view: str, step: int) -> Answer:
+    def _pictures(self, run: str, view: str, steps: list[int]) -> Answer:
         opened = self._open(run)
-        if view not in opened.views or not 0 <= step < len(opened.views[view].steps.t):
-            raise Refusal(f"The {view} view of {run} has no step {step}.")
-        about, jpeg = opened.picture(view, step)
-        return {**about, "pictures": [jpeg]}
-
-    def _prefetch(self, run: str, step: int) -> Answer:
-        opened = self._open(run)
-        return {"more": "raw" in opened.views and opened.prefetch(step)}
+        for step in steps:
+            if view not in opened.views or not 0 <= step < len(opened.views[view].steps.t):
+                raise Refusal(f"The {view} view of {run} has no step {step}.")
+        found = opened.pictures(view, steps)
+        return {"about": [about for about, _ in found], "pictures": [jpeg for _, jpeg in found]}
 
     def _trim(self, run: str, values: dict[str, Any]) -> Answer:
         opened, settings = self._open(run), tried_settings(self._dataset.settings, values)

@@ -55,10 +55,10 @@ def test_a_frame_that_was_skipped_for_a_later_one_can_still_be_had(tmp_path):
         assert shown(scrubber.picture(target)[1]) == target
 
 
-def test_prefetched_frames_need_no_file(tmp_path):
+def test_cached_frames_need_no_file(tmp_path):
     scrubber, wanted = Scrubber(path := video(tmp_path)), [*range(90, 120, 3), *range(30, 90, 3)]
-    while scrubber.prefetch(wanted, patience=0):
-        pass
+    for position in wanted:
+        scrubber.picture(position)
     scrubber.close()
     path.unlink()
     assert [shown(scrubber.picture(position)[1]) for position in wanted] == wanted

@@ -27,7 +27,7 @@ def ask(built):
 
 
 def frame(ask, run, view, step):
-    while not (answer := ask("picture", run=run, view=view, step=step))["exact"]:
+    while not (answer := ask("pictures", run=run, view=view, steps=[step]))["about"][0]["exact"]:
         pass
     return barcode(cv2.imdecode(np.frombuffer(answer["pictures"][0], np.uint8), cv2.IMREAD_COLOR))
 
@@ -47,11 +47,11 @@ def test_looking_and_trying_change_no_file(built, ask):
     assert views["episode"]["t"][seam] == pytest.approx(5.05, abs=0.06)
     assert frame(ask, "pi05_a", "episode", seam + 10) in (90, 91, 92)
     assert frame(ask, "pi05_a", "raw", 30) == 45 and views["raw"]["fate"][30] == 1  # Undone.
-    while ask("prefetch", run="pi05_a", step=30)["more"]:
-        pass
+    ahead = ask("pictures", run="pi05_a", view="raw", steps=[32, 34, 36])["about"]
+    assert all(about["frame"] == about["step"] * 1.5 for about in ahead if about["exact"]) and ahead[0]["step"] == 32
     ask("trim", run="pi05_a", values={"creep_threshold": "3"})
     ask("cut", run="pi05_a", start=7, end=8)
-    ask("picture", "no step -1", run="pi05_a", view="raw", step=-1)
+    ask("pictures", "no step -1", run="pi05_a", view="raw", steps=[-1])
     assert snapshot(built.path) == before
 
 
@@ -138,9 +138,8 @@ def test_an_episode_outlives_its_recording(built, ask):
     details = ask("details", run="pi05_a")
     assert set(details["views"]) == {"episode", "raw"} and "withdraws" in details["cutWarning"]
     assert frame(ask, "pi05_a", "episode", 10) == 15
-    ask("picture", "is not at", run="pi05_a", view="raw", step=3)
+    ask("pictures", "is not at", run="pi05_a", view="raw", steps=[3])
     ask("trim", "is not at", run="pi05_a", values={})
-    assert not ask("prefetch", run="pi05_a", step=3)["more"]
 
 
 def test_an_interrupted_build_is_named_and_what_it_left_is_shown(built, ask):
@@ -158,7 +157,7 @@ def test_damaged_and_vanished_files_are_named(built, ask):
     (built.episodes / "pi05_a/steps.npz").write_bytes(b"torn")
     (built.episodes / "pi05_b/frames/000003.jpg").unlink()
     assert "steps.npz cannot be read" in ask("details", run="pi05_a")["notices"][0]
-    ask("picture", "000003.jpg", run="pi05_b", view="episode", step=3)
+    ask("pictures", "000003.jpg", run="pi05_b", view="episode", steps=[3])
     shutil.rmtree(built.dataset)
     ask("overview", "is gone")
 
@@ -198,10 +197,10 @@ def test_real_recordings_show_the_same_frames_in_both_views(project):
     assert len(dataset.episodes()) == 4
     for episode in dataset.episodes():
         step = episode.meta["steps"] * 2 // 3
-        question = {"run": episode.stem, "view": "raw", "step": int(episode.timeline().kept[step])}
-        while not (raw := session.answer("picture", **question))["exact"]:
+        question = {"run": episode.stem, "view": "raw", "steps": [int(episode.timeline().kept[step])]}
+        while not (raw := session.answer("pictures", **question))["about"][0]["exact"]:
             pass
         built = cv2.imread(str(episode.frame(step)))
         picture = cv2.imdecode(np.frombuffer(raw["pictures"][0], np.uint8), cv2.IMREAD_COLOR)
-        assert raw["frame"] == episode.extras()["source_frame"][step]
+        assert raw["about"][0]["frame"] == episode.extras()["source_frame"][step]
         assert cv2.absdiff(cv2.resize(picture, built.shape[1::-1], interpolation=cv2.INTER_AREA), built).mean() < 5

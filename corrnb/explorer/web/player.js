@@ -1,9 +1,13 @@
 // The picture, the controls and the plot of the open run.
 
+const REACH = [30, 150]; // Steps either side of the cursor to fetch in advance, first and then.
+const BATCH = 20; // Pictures in one answer.
+const CAPACITY = 1000; // Pictures kept in the browser.
+
 class Player {
   constructor(link) {
     Object.assign(this, { link, run: null, viewName: "episode", preferred: "episode", step: 0, clock: null });
-    Object.assign(this, { tried: null, selection: null, shown: "", warmed: "" });
+    Object.assign(this, { tried: null, selection: null, shown: null, standIn: null, cache: new Map() });
     this.plot = new Plot((step) => this.scrub(step));
     this.canvas = html("canvas", { role: "img", "aria-label": "The camera's picture at the cursor" });
     this.overlay = div("cx-overlay");
@@ -44,7 +48,8 @@ class Player {
       this.plot.node,
     );
     this.controls.hidden = true;
-    this.fetch = latest(() => this.fetchPicture());
+    this.fetch = latest(() => this.fetchPictures());
+    this.display = latest(() => this.displayPicture());
   }
 
   get view() {
@@ -66,7 +71,7 @@ class Player {
       this.plot.zoom = 1;
       this.canvas.width = 0;
     }
-    Object.assign(this, { run, look, tried: null, shown: "" });
+    Object.assign(this, { run, look, tried: null });
     this.show(run.views[this.viewName] ? this.viewName : Object.keys(run.views)[0], time, step);
   }
 
@@ -77,7 +82,7 @@ class Player {
   }
 
   show(name, time, step) {
-    this.viewName = name;
+    Object.assign(this, { viewName: name, cache: new Map(), shown: null, standIn: null });
     this.controls.hidden = !this.view;
     if (!this.view) {
       this.pause();
@@ -137,6 +142,7 @@ class Player {
       span("", swatch(stage[1]), stage[0]),
       this.viewName === "raw" && span("", swatch(fate[1]), view.fate[step] ? `removed: ${fate[0]}` : kept),
     );
+    this.display();
     this.fetch();
   }
 
@@ -147,32 +153,54 @@ class Player {
     put(this.overlay, message);
   }
 
-  /** One round trip: the picture at the cursor if that is still owed, else some prefetching. True asks for another. */
-  async fetchPicture() {
-    const { run, viewName: view, step } = this;
+  /** The next steps to fetch in advance: the near ones first, and each stretch in the video's own order. */
+  missing() {
+    const { step, cache } = this;
+    const found = new Set();
+    for (const reach of REACH) {
+      const [first, last] = [Math.max(step - reach, 0), Math.min(step + reach, this.view.stage.length - 1)];
+      for (let at = step; at <= last; at++) if (!cache.has(at)) found.add(at);
+      for (let at = first; at < step; at++) if (!cache.has(at)) found.add(at);
+    }
+    return [...found].slice(0, BATCH);
+  }
+
+  /** One round trip: the picture at the cursor if that is still owed, else some around it. True asks for another. */
+  async fetchPictures() {
     if (!this.view) return false;
-    const wanted = `${view} ${step} ${run.run}`;
-    if (this.shown === wanted) {
-      if (view !== "raw" || this.warmed === wanted) return false;
-      const { more } = await this.link.ask("prefetch", { run: run.run, step });
-      if (!more) this.warmed = wanted;
-      return more;
-    }
-    const answer = await this.link.ask("picture", { run: run.run, view, step });
-    const bitmap = answer.error ? null : await decoded(answer.pictures[0]).catch(() => null);
-    if (run !== this.run || view !== this.viewName) return true;
-    if (!bitmap) {
-      this.shown = this.warmed = wanted;
-      this.blank(answer.error ?? "This picture is damaged. Build again with --force.");
-      return false;
-    }
+    const { run, viewName: view, step, cache } = this;
+    const steps = cache.has(step) ? this.missing() : [step];
+    if (!steps.length || (cache.get(step)?.error && steps[0] !== step)) return false;
+    const answer = await this.link.ask("pictures", { run: run.run, view, steps });
+    if (cache !== this.cache) return true;
+    const got = answer.error ? [{ step: steps[0], error: answer.error }] : answer.about;
+    got.forEach((about, at) => {
+      const picture = { ...about, jpeg: answer.pictures[at] };
+      if (about.exact || about.error) cache.set(about.step, picture);
+      if (about.step === step) this.standIn = picture;
+    });
+    const furthest = (a, b) => Math.abs(b - this.step) - Math.abs(a - this.step);
+    if (cache.size > CAPACITY) for (const old of [...cache.keys()].sort(furthest).slice(0, 2 * BATCH)) cache.delete(old);
+    this.display();
+    return !answer.error || step !== this.step;
+  }
+
+  /** Paint the cursor's picture, or the latest to arrive until that is here. This never waits for the kernel. */
+  async displayPicture() {
+    const { cache } = this;
+    const picture = cache.get(this.step) ?? this.standIn;
+    if (cache.has(this.step)) this.standIn = null;
+    if (!picture || picture === this.shown) return;
+    const bitmap = picture.error ? null : await decoded(picture.jpeg).catch(() => null);
+    if (cache !== this.cache) return;
+    this.shown = picture;
+    if (!bitmap) return this.blank(picture.error ?? "This picture is damaged. Build again with --force.");
     paint(this.canvas, bitmap);
-    this.canvas.dataset.shows = this.shown = answer.exact ? wanted : "";
-    const away = Math.abs(answer.off ?? 0);
-    const when = `${seconds(away)} ${answer.off < 0 ? "before" : "after"} the cursor`;
+    this.canvas.dataset.shows = picture.exact ? `${this.viewName} ${picture.step} ${this.run.run}` : "";
+    const away = Math.abs(picture.off ?? 0);
+    const when = `${seconds(away)} ${picture.off < 0 ? "before" : "after"} the cursor`;
     this.overlay.className = "cx-overlay";
-    put(this.overlay, answer.exact ? away > 0.2 && `The nearest frame is ${when}` : `Decoding; this is ${when}`);
-    return true;
+    put(this.overlay, picture.exact ? away > 0.2 && `The nearest frame is ${when}` : `Decoding; this is ${when}`);
   }
 
   toggle() {
