@@ -52,7 +52,7 @@ def barcode(picture):
 
 
 def write_video(path, pictures, codec="mpeg4", options=None, pts=None, prepare=None, convert=None):
-    """Encode RGB pictures. `prepare` may set up the stream, and `convert` may turn each frame into the stream's form."""
+    """Encode RGB pictures. `prepare` may set up the stream, and `convert` may replace each frame."""
     with av.open(path, "w") as container:
         stream = container.add_stream(codec, rate=30, options=options or {})
         for number, picture in enumerate(pictures):

@@ -8,8 +8,6 @@ __all__ = ['Finding', 'finding', 'counted', 'worst', 'softened']
 # %% ../../nbs/checks/findings.ipynb #c2646c81
 from typing import Literal, TypedDict
 
-import numpy as np
-
 from ..recording.tables import Floats
 
 

@@ -21,7 +21,7 @@ import numpy as np
 from ..building.workers import cores
 from ..errors import Refusal
 from ..pictures.encode import make_picture
-from ..pictures.video import _CAN_SKIP, _Doubt, _frames, _opened, _packets
+from ..pictures.video import CAN_SKIP, Doubt, decoded_frames, list_packets, open_video
 from ..recording.source import LeftOut
 
 PATIENCE = 0.05  # Seconds of decoding for one request.
@@ -42,8 +42,8 @@ class Scrubber:
         self._next = self._target = self._furthest = 0
         self._times, self._keys = np.zeros(0, np.int64), np.zeros(1, np.int64)
         # Where a video's own times cannot be relied on, its frames are counted from the start, as in a build.
-        with suppress(_Doubt, av.FFmpegError, LeftOut):
-            packets = _packets(path)
+        with suppress(Doubt, av.FFmpegError, LeftOut):
+            packets = list_packets(path)
             self._times = np.sort(packets.pts)
             self._keys = np.searchsorted(self._times, packets.pts[packets.keyframe])
 
@@ -54,13 +54,13 @@ class Scrubber:
 
     def _open(self) -> tuple[Any, Any]:
         self.close()
-        packets, decoder = self._files.enter_context(_opened(self.path, min(cores(), 4)))
+        packets, decoder = self._files.enter_context(open_video(self.path, min(cores(), 4)))
         decoder.options = {name: value for name, value in decoder.options.items() if name != "err_detect"}
         return packets, decoder  # Damage is painted over, so that it can be seen.
 
     def _from_start(self) -> Numbered:
         packets, decoder = self._open()
-        return enumerate(_frames(decoder, packets))
+        return enumerate(decoded_frames(decoder, packets))
 
     def _from_key(self, stream: Any, decoder: Any, key: int) -> Numbered:
         start = int(self._times[key])
@@ -68,9 +68,9 @@ class Scrubber:
         packets = (packet for packet in stream.container.demux(stream) if packet.size)
         first = next((p for p in packets if p.is_keyframe and p.pts is not None and p.pts >= start), None)
         if first is None or first.pts != start:
-            raise _Doubt
+            raise Doubt
         for packet in chain([first], packets, [None]):
-            if packet is not None and decoder.name in _CAN_SKIP:
+            if packet is not None and decoder.name in CAN_SKIP:
                 far = packet.pts < self._times[max(self._target - _MARGIN, 0)]
                 decoder.skip_frame = "NONREF" if far else "DEFAULT"
             with suppress(av.InvalidDataError):
@@ -117,7 +117,7 @@ class Scrubber:
             while target not in self.cache:
                 try:
                     self._advance(target, deadline)
-                except _Doubt:
+                except Doubt:
                     self._times, self._keys, self._decoded = self._times[:0], self._keys[:1], None
                 if self.cache and time.monotonic() > deadline:
                     return

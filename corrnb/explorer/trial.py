@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 
 from ..checks.motion import seam_jumps
+from ..dataset.review import recorded_cut
 from ..episodes.plan import Wishes, make_plan
 from ..episodes.steps import CORRECT, MODEL, Timeline
-from ..errors import Refusal
 from ..recording.run import Recording
 from ..settings.parse import consistent, with_values
 from ..settings.values import Settings
@@ -38,10 +38,8 @@ def kept_steps(timeline: Timeline) -> list[int]:
 # %% ../../nbs/explorer/trial.ipynb #470b20c9
 def try_cut(recording: Recording, settings: Settings, wishes: Wishes, start: float, end: float) -> dict[str, Any]:
     """The steps that a further cut removes and the seam that it leaves. Times are seconds after the run's start."""
-    t0, length = recording.t0, recording.t1 - recording.t0
-    if not (start < end and start < length and end > 0):
-        raise Refusal(f"A cut needs a start and a later end between 0 and {length:.1f} s.")
-    cut = round(t0 + start - 0.001, 4), round(t0 + end + 0.001, 4)  # As `decide` stores it.
+    t0 = recording.t0
+    cut = recorded_cut((t0, recording.t1), start, end)
     now, then = (make_plan(recording, settings, replace(wishes, cuts=[*wishes.cuts, *more])) for more in ([], [cut]))
     timeline, seam = then.timeline, None
     sides = timeline.t[timeline.seams]

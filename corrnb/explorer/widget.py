@@ -6,15 +6,15 @@
 __all__ = ['Explorer']
 
 # %% ../../nbs/explorer/widget.ipynb #a5c21f3c
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 import anywidget
 
 from .session import Session
+from ..files import shipped
 
-_WEB = files("corrnb.explorer") / "web"
+_WEB = shipped("explorer/web")
 _SCRIPTS = ("elements", "link", "list", "plot", "player", "trimming", "deciding", "main")
 
 
