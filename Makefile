@@ -4,7 +4,7 @@ export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 BIN := $(VENV)/bin/
 INSTALL := $(BIN)python -m pip install --quiet -c constraints.txt
 
-.PHONY: run setup test lab export bench
+.PHONY: run setup test lab export bench interop
 
 run: $(VENV)/base
 	$(BIN)papermill nbs/build.ipynb -p dataset corr_v1
@@ -20,7 +20,8 @@ test: $(VENV)/all
 	$(BIN)pytest
 
 lab: $(VENV)/lab
-	$(BIN)jupyter lab nbs/explore.ipynb
+	$(BIN)jupyter lab nbs/explore.ipynb --LabApp.news_url=None --LabApp.extension_manager=readonly \
+		--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate
 
 export: $(VENV)/all
 	$(BIN)nbdev-clean --clear-all
@@ -28,6 +29,9 @@ export: $(VENV)/all
 
 bench: $(VENV)/all
 	$(BIN)python benchmarks/build.py
+
+interop: $(VENV)/all .venv-lerobot-v2.1/ready .venv-lerobot-v3/ready
+	$(BIN)python tests/interop/run.py
 
 $(BIN)python:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("corrnb needs Python 3.11 or later. Name one: make PYTHON=python3.12")'
@@ -45,3 +49,7 @@ $(VENV)/lab: pyproject.toml constraints.txt | $(BIN)python
 $(VENV)/all: pyproject.toml constraints.txt | $(BIN)python
 	$(INSTALL) -e '.[models,lab,export,cluster,dev]'
 	touch $(VENV)/base $(VENV)/lab $@
+
+.venv-lerobot-%/ready: tests/interop/environment.sh
+	$< $* $(@D)
+	touch $@
