@@ -1,5 +1,6 @@
 """`kill -9` at random moments, and at every rename. Set CORRNB_KILLS=200 for the long run."""
 
+import itertools
 import os
 import random
 import shutil
@@ -83,6 +84,24 @@ def test_a_killed_build_is_finished_by_the_next(built, scenario):
     for _ in kills:
         assert scenario != "forced rebuild" or snapshot(built.episodes) == episodes
         check_after_kill(built, scenario, expected)
+
+
+def test_a_killed_export_is_whole_or_absent_and_finished_by_the_next(built):
+    out, words = built.path / "out", ["export", "--dataset", "mine", "--out", "out"]
+    assert main([*words, "--horizon", "3"]) == 0
+    earlier, turns = shutil.copytree(out, built.path / "earlier"), itertools.cycle([True, False])
+
+    def restore():
+        shutil.rmtree(out)
+        if next(turns):
+            shutil.copytree(earlier, out)
+
+    kills = kill_at_random(built, words, lambda: any(built.path.glob(".out*")), restore)
+    next(kills)
+    expected = snapshot(out)
+    for _ in kills:
+        assert not out.exists() or snapshot(out) in (expected, snapshot(earlier))
+        assert main(words) == 0 and snapshot(out) == expected and not list(built.path.glob(".*"))
 
 
 AT_A_RENAME = """
