@@ -1,5 +1,6 @@
 """Wall time of builds, start-up included, as ratios within one run. It prints the tables of docs/performance.md."""
 
+import compileall
 import json
 import os
 import platform
@@ -175,6 +176,9 @@ def second_builds(folder):
 
 if __name__ == "__main__":
     began = time.perf_counter()
+    compileall.compile_dir(
+        Path(corrnb.__file__).parent, quiet=1
+    )  # As an install does, and as the references' libraries are.
     with tempfile.TemporaryDirectory() as tmp:
         for part in (first_builds, long_runs, second_builds, many_runs):
             part(Path(tmp))

@@ -7,6 +7,7 @@ __all__ = ['add_dataset_options', 'register']
 
 # %% ../../nbs/cli/build.ipynb #23a96a2e
 import argparse
+import os
 
 from .main import Commands
 from ..errors import Refusal
@@ -23,6 +24,7 @@ def add_dataset_options(parser: argparse.ArgumentParser) -> None:
 
 
 def _build(options: argparse.Namespace) -> int:
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Its idle threads would spin on the workers' cores.
     from corrnb.api import build
     from corrnb.settings.parse import with_values
     from corrnb.settings.values import Settings

@@ -24,14 +24,15 @@ _REPLACED = "replaced"
 
 
 @contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    """Hold the system's lock on a folder. It needs no file, and ends with the process however that ends."""
+def locked(folder: Path, shared: bool = False) -> Iterator[None]:
+    """Hold the system's lock on a folder, `shared` among readers. It needs no file, and ends with the process."""
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            fcntl.flock(descriptor, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
         except BlockingIOError:
-            raise Refusal(f"Another corrnb is already writing {folder}. Wait for it to finish, or stop it.") from None
+            busy = f"{folder} is being built" if shared else f"Another corrnb is already writing or exporting {folder}"
+            raise Refusal(f"{busy}. Wait for that to finish, or stop it.") from None
         yield
     finally:
         os.close(descriptor)

@@ -20,12 +20,13 @@ from tqdm import tqdm
 from ..checks.findings import Finding, counted
 from ..checks.ranges import narrow_columns
 from ..dataset.reader import CARD, Dataset, open_dataset
+from ..dataset.store import locked
 from ..errors import Refusal
 from . import layout
 from .folder import destination, save_json, whole_folder, write_marker
 from .pieces import SPLITS, Piece, make_pieces
 from .result import ExportResult, card
-from .sources import Size, Source, gather, held_still, kinds
+from .sources import Size, Source, gather, kinds
 from .statistics import Stats, chunk_rows, pooled
 from .video import even
 from .weights import episode_weights, fraction
@@ -161,7 +162,7 @@ def export_dataset(
     path = destination(out, [each.path for each in opened])
     with ExitStack() as stack:
         for each in opened:
-            stack.enter_context(held_still(each))
+            stack.enter_context(locked(each.path, shared=True))
         sources, notices = gather(ours, others, mixed_tasks)
         picture, notes = _picture_size(sources, wanted)
         pieces, seams = make_pieces(sources, split, horizon, v2=format == layout.V2)

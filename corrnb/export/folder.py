@@ -6,7 +6,6 @@
 __all__ = ['save_json', 'write_marker', 'destination', 'whole_folder']
 
 # %% ../../nbs/export/folder.ipynb #47adfae4
-import ctypes
 import json
 import os
 import shutil
@@ -16,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from ..dataset.episode import FORMAT, check_format, read_stored
-from ..dataset.store import locked
+from ..dataset.store import locked, swap
 from ..errors import Refusal
 from ..files import listing
 
@@ -67,14 +66,6 @@ def destination(out: str | Path, inputs: Iterable[Path]) -> Path:
     return path
 
 # %% ../../nbs/export/folder.ipynb #40a6ef22
-_AT_FDCWD, _RENAME_EXCHANGE = -100, 2
-
-
-def _exchanged(new: Path, old: Path) -> bool:
-    exchange = getattr(ctypes.CDLL(None), "renameat2", None)
-    return bool(exchange and exchange(_AT_FDCWD, bytes(new), _AT_FDCWD, bytes(old), _RENAME_EXCHANGE) == 0)
-
-
 def _flush(folder: Path) -> None:
     for name in _files(folder):
         with (folder / name).open("rb+") as file:
@@ -106,7 +97,7 @@ def whole_folder(out: Path, marker: str) -> Iterator[Path]:
                 _refuse_foreign(out, marker)
                 if not out.exists():
                     new.rename(out)
-                elif not _exchanged(new, out):
+                elif not swap(new, out):
                     out.rename(work / "old")
                     new.rename(out)
             finally:

@@ -49,11 +49,11 @@ def measure(grey: Pixels) -> tuple[Pixels, float]:
     while max(grey.shape) >= 480:
         height, width = (max(side // 2, 1) for side in grey.shape)
         grey = _resized(grey[: 2 * height, : 2 * width], (width, height))
-    rows = grey[::4].astype(np.int16)
-    fine, coarse = (
-        np.square(np.abs(rows[:, by:] - rows[:, :-by]).max(axis=1, initial=0), dtype=np.float64).sum() for by in (1, 8)
-    )
-    return _resized(grey, THUMBNAIL), float(np.sqrt(fine / coarse)) if coarse else 1.0
+    if grey.shape[1] <= 8:
+        return _resized(grey, THUMBNAIL), 1.0
+    rows = grey[::4]
+    fine, coarse = (cv2.norm(cv2.absdiff(rows[:, by:], rows[:, :-by]).max(axis=1)) for by in (1, 8))
+    return _resized(grey, THUMBNAIL), fine / coarse if coarse else 1.0
 
 
 def _planes(frame: av.VideoFrame) -> list[Pixels]:

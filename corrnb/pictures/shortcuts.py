@@ -19,13 +19,14 @@ class Packets:
 
     pts: Ints  # Presentation times.
     keyframe: Bools
+    reorders: int  # How many frames the decoder holds back to put them in order.
 
-    def trustworthy(self, reorders: bool) -> bool:
-        """Whether ranks by time are positions. A codec that `reorders` frames must show that in its times."""
+    def trustworthy(self) -> bool:
+        """Whether ranks by time are positions. A codec that reorders frames must show that in its times."""
         if not len(self.pts) or not self.keyframe[0] or self.pts[0] != self.pts.min():
             return False
         distinct = bool(np.diff(np.sort(self.pts)).all()) and bool((np.diff(self.pts[self.keyframe]) > 0).all())
-        return distinct and not (reorders and (np.diff(self.pts) > 0).all())
+        return distinct and not (self.reorders and (np.diff(self.pts) > 0).all())
 
 
 @dataclass(frozen=True)

@@ -35,11 +35,11 @@ class Doubt(Exception):
 
 
 @contextmanager
-def open_video(path: Path, threads: int) -> Iterator[tuple[Any, Any]]:
-    """The video's packets and decoder."""
+def open_video(path: Path, threads: int, reorders: int | None = None) -> Iterator[tuple[Any, Any]]:
+    """The video's packets and decoder. Opening decodes a few frames, unless told how far the codec `reorders` them."""
     # FFmpeg's own bound is looser than ours, so that a picture just over the limit gets a clear message.
     bound = {"max_pixels": str(4 * MAX_PIXELS)}
-    options = {"format_whitelist": _CONTAINERS, **bound}
+    options = {"format_whitelist": _CONTAINERS, **bound, **({"skip_frame": "all"} if reorders else {})}
     with av.open(f"file:{path}", options=options, metadata_errors="ignore") as container:
         if not container.streams.video or container.streams.video[0].codec_context is None:
             raise unreadable(path, "it has no video stream that can be decoded. Restore it, or convert it to H.264")
@@ -49,6 +49,7 @@ def open_video(path: Path, threads: int) -> Iterator[tuple[Any, Any]]:
             raise unreadable(path, f"its pictures are over the limit of {MAX_PIXELS:,} pixels. Scale the video down")
         # A damaged frame must be an error. By default the decoder paints over it.
         decoder.options = {"err_detect": "explode", **bound}
+        decoder.reorder_depth = reorders or decoder.reorder_depth
         decoder.thread_count, decoder.thread_type = threads, "AUTO"
         yield (packet for packet in container.demux(stream) if packet.size), decoder
 
@@ -90,15 +91,15 @@ def list_packets(path: Path) -> Packets:
                 raise Doubt
             rows.append((packet.pts, packet.is_keyframe))
         table = np.array(rows, np.int64).reshape(-1, 2)
-        found = Packets(table[:, 0], table[:, 1].astype(bool))
-        if not found.trustworthy(decoder.has_b_frames):
+        found = Packets(table[:, 0], table[:, 1].astype(bool), decoder.reorder_depth)
+        if not found.trustworthy():
             raise Doubt
         return found
 
 
-def _read_stretches(path: Path, stretches: list[Stretch], use: Use[T], threads: int) -> dict[int, T]:
+def _read_stretches(path: Path, stretches: list[Stretch], use: Use[T], threads: int, reorders: int) -> dict[int, T]:
     results = {}
-    with open_video(path, threads) as (packets, decoder):
+    with open_video(path, threads, reorders) as (packets, decoder):
         numbered, recent = enumerate(packets), dict[int, Any]()
         can_skip = threads == 1 and decoder.name in CAN_SKIP
 
@@ -134,7 +135,9 @@ def read_by_shortcut(path: Path, wanted: Ints, use: Use[T], threads: int = 1) ->
             return None
         lots = share(plan_stretches(packets, wanted), threads)
         with ThreadPoolExecutor(len(lots)) as pool:
-            parts = list(pool.map(lambda lot: _read_stretches(path, lot, use, threads // len(lots)), lots))
+            parts = list(
+                pool.map(lambda lot: _read_stretches(path, lot, use, threads // len(lots), packets.reorders), lots)
+            )
     except (Doubt, av.FFmpegError):
         return None
     results = {position: result for part in parts for position, result in part.items()}

@@ -225,7 +225,7 @@ def test_a_dataset_that_is_not_ready(built):
 @pytest.mark.parametrize("exchange", [True, False])
 def test_only_its_own_folder_is_replaced(built, monkeypatch, exchange):
     if not exchange:
-        monkeypatch.setattr(folder, "_exchanged", lambda *_: False)
+        monkeypatch.setattr(folder, "swap", lambda *_: False)
     fresh = snapshot(export("fresh", format="lerobot-v3").path)
     (export().path / ".DS_Store").touch()
     path = export(format="lerobot-v3").path
