@@ -6,6 +6,7 @@
 __all__ = ['do_job', 'Builder']
 
 # %% ../../nbs/building/builder.ipynb #925a49b1
+import math
 import os
 from collections.abc import Callable, Generator
 from contextlib import closing, suppress
@@ -25,6 +26,7 @@ from ..dataset.reader import Dataset, Row
 from ..dataset.store import Store
 from ..episodes.plan import Wishes
 from ..errors import Refusal
+from ..recording.source import VIDEO
 from ..settings.values import Settings
 
 _MOST_THREADS = 4  # For one run. Each thread has a decoder, and its memory.
@@ -37,6 +39,18 @@ def do_job(job: Job) -> Outcome:
     except ImportError as error:  # No run is to blame for this.
         raise Refusal(f"A library that the build needs does not load ({error}). Install corrnb again.") from None
     return build_run(job)
+
+
+def _with_threads(jobs: list[Job], workers: int) -> list[Job]:
+    """A run that is more than one worker's share of what is left takes several threads, so that no core waits."""
+    shared, left = [], 0
+    for job in reversed(jobs):
+        size = 1
+        with suppress(OSError):
+            size += (job.run / VIDEO).stat().st_size
+        left += size
+        shared.append(replace(job, threads=min(math.ceil(workers * size / left - 0.2) or 1, _MOST_THREADS)))
+    return shared[::-1]
 
 
 @dataclass
@@ -154,10 +168,8 @@ class Builder:
 
             shared = [job.run if job.sources else job.work for job in jobs]
             return run_on_cluster(do_job, jobs, self.settings.scheduler, shared)
-        # The last runs take several threads each, so that no core waits for one long run.
         workers = self.settings.workers or cores()
-        last = [replace(job, threads=min(workers, _MOST_THREADS)) for job in jobs[-workers:]]
-        return run_all(do_job, jobs[:-workers] + last, workers)
+        return run_all(do_job, _with_threads(jobs, workers), workers)
 
     def update(self, runs: dict[str, Path], tell: Callable[[Row, str], None]) -> None:
         """Look at each run, make its episode and row current, and `tell` what became of it."""

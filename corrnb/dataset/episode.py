@@ -12,7 +12,7 @@ import os
 import zipfile
 import zlib
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +30,7 @@ SOURCE = "pi05_policy (model + correct)"
 Arrays = dict[str, NDArray[Any]]
 
 
+@cache
 def frame_name(step: int) -> str:
     """The file name of a step's picture."""
     return f"{step:06d}.jpg"
@@ -106,20 +107,26 @@ class Episode:
         names = ("grid_t", "grid_state", "grid_stage", "grid_fate")
         return None if self.older else Timeline(*_read_arrays(self.path / EXTRAS, *names).values())
 
-    def sizes(self) -> dict[str, int]:
-        """The bytes in its two array files and in its pictures."""
-        pictures = sum(entry.stat().st_size for entry in os.scandir(self.path / FRAMES) if entry.name[0] != ".")
-        return {FRAMES: pictures, **{name: (self.path / name).stat().st_size for name in (ARRAYS, EXTRAS)}}
+    def _picture_sizes(self) -> dict[str, int]:
+        folder = os.open(self.path / FRAMES, os.O_RDONLY)  # Names are then looked up from here, not from the root.
+        try:
+            return {entry.name: entry.stat().st_size for entry in os.scandir(folder) if entry.name[0] != "."}
+        finally:
+            os.close(folder)
+
+    def sizes(self, pictures: dict[str, int] | None = None) -> dict[str, int]:
+        """The bytes in its pictures and in its two array files."""
+        total = sum((pictures or self._picture_sizes()).values())
+        return {FRAMES: total, **{name: (self.path / name).stat().st_size for name in (ARRAYS, EXTRAS)}}
 
     def whole(self) -> bool:
         """Whether it still has every file."""
         try:
-            steps = self.meta["steps"]
-            names = {name for name in os.listdir(self.path / FRAMES) if name[0] != "."}  # noqa: PTH208
-            if not names or len(names) != steps or names != set(map(frame_name, range(steps))):
+            steps, pictures = self.meta["steps"], self._picture_sizes()
+            if not pictures or len(pictures) != steps or pictures.keys() != set(map(frame_name, range(steps))):
                 return False
             if not self.older:
-                return bool(self.sizes() == self.record["sizes"])
+                return bool(self.sizes(pictures) == self.record["sizes"])
             arrays = self.arrays()
             return arrays["state"].ndim == 2 and len(arrays["state"]) == len(arrays["actions"]) == steps
         except (Refusal, OSError, KeyError, TypeError):
