@@ -24,7 +24,7 @@ lab: $(VENV)/lab
 		--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate
 
 export: $(VENV)/all
-	$(BIN)nbdev-clean --clear-all
+	$(BIN)nbdev-clean
 	$(BIN)nbdev-export
 
 bench: $(VENV)/all

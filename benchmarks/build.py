@@ -19,7 +19,7 @@ import psutil
 from recordings import CODECS, SIZES, write_runs, write_video
 
 import corrnb
-from corrnb.episodes.plan import make_plan
+from corrnb.building.plan import make_plan
 from corrnb.recording.run import read_run
 from corrnb.settings.values import Settings
 

@@ -9,9 +9,9 @@ from playwright.sync_api import sync_playwright
 from support import REWIND, set_result, snapshot, write_run
 
 import corrnb
-from corrnb.audit import episodes
-from corrnb.audit.report import Report
 from corrnb.dataset.review import decide
+from corrnb.report import episodes
+from corrnb.report.report import Report
 
 HOSTILE = "pi05_<img src=x onerror=alert(1)>*b*|$x^$ {{7}}"
 NOTE = "<script>alert(2)</script> **bold** [a](b)"

@@ -9,8 +9,8 @@ from building.survival import BUILD, contents, staging, start, wait_for
 from support import BIN, REWIND, write_run
 
 from corrnb import Refusal
-from corrnb.building import cluster
 from corrnb.cli.main import main
+from corrnb.workers import cluster
 
 
 @pytest.fixture

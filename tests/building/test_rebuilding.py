@@ -12,8 +12,8 @@ from support import barcode, codes, edit, set_result, snapshot, write_run
 import corrnb
 from corrnb import Refusal
 from corrnb.dataset.review import decide
-from corrnb.dataset.store import locked
-from corrnb.recorder.demo import write_demo
+from corrnb.files import locked
+from corrnb.simulation.demo import write_demo
 
 
 def names(folder):

@@ -136,7 +136,7 @@ def test_the_command_line_shows_a_bar_a_line_per_run_and_the_totals(checkout):
             "numpy pandas matplotlib torch",
         ),
         ("import corrnb; corrnb.build('mine', report=False)", "av cv2 pandas matplotlib torch"),
-        ("import corrnb.building.one_run, corrnb.audit.report", "torch"),
+        ("import corrnb.building.one_run, corrnb.report.report", "torch"),
     ],
 )
 def test_heavy_libraries_are_not_loaded(checkout, code, heavy):

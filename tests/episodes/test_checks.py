@@ -9,7 +9,7 @@ import pytest
 from conftest import Project
 from support import REWIND, T0, barcoded, codes, edit, sweep, write_run
 
-from corrnb.recorder.scene import Scene, pose_for
+from corrnb.simulation.scene import Scene, pose_for
 
 STATES, FRAMES = "recording/states.csv", "recording/top_frame_log.csv"
 

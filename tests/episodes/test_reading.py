@@ -9,11 +9,10 @@ import numpy as np
 import pytest
 from support import REWIND, T0, edit, set_result, write_run
 
-from corrnb.episodes.plan import make_plan
-from corrnb.recording import source
+from corrnb.building.plan import make_plan
+from corrnb.reasons import LeftOut
 from corrnb.recording.run import read_run
-from corrnb.recording.source import LeftOut
-from corrnb.settings.parse import with_values
+from corrnb.settings.load import with_values
 from corrnb.settings.values import Settings
 
 STATES, FRAMES, LOG = "recording/states.csv", "recording/top_frame_log.csv", "log.jsonl"

@@ -8,7 +8,7 @@ from PIL import Image
 from support import barcode, barcoded, codes, snapshot, sweep
 
 import corrnb
-from corrnb.recorder.demo import write_demo
+from corrnb.simulation.demo import write_demo
 
 
 @pytest.mark.parametrize("size, bgr", [((96, 72), False), ((97, 71), True)])

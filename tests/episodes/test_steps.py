@@ -5,12 +5,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import T0
 
-from corrnb.episodes.plan import Wishes, make_plan
-from corrnb.episodes.steps import outside_creeping, outside_pauses, without_spikes
+from corrnb.building.plan import Wishes, make_plan
 from corrnb.recording.logs import Log
 from corrnb.recording.run import Recording
 from corrnb.recording.signals import FrameLog, States
 from corrnb.settings.values import Settings
+from corrnb.steps.timeline import outside_creeping, outside_pauses, without_spikes
 
 GRID = np.arange(T0, T0 + 20, 0.1)
 # Times on the grid itself are the hard ones, since windows include their ends.

@@ -9,9 +9,9 @@ import pytest
 from PIL import Image
 from support import barcode, barcoded, write_video
 
-from corrnb.pictures.encode import make_picture
-from corrnb.pictures.video import read_by_shortcut, read_frames, read_in_order
-from corrnb.recording.source import LeftOut
+from corrnb.reasons import LeftOut
+from corrnb.video.encode import make_picture
+from corrnb.video.video import read_by_shortcut, read_frames, read_in_order
 
 COUNT = 120
 UNEVEN = np.cumsum(np.random.default_rng(0).integers(1, 4, COUNT))

@@ -13,8 +13,8 @@ from support import BIN, REWIND, ROOT, T0, barcode, barcoded, command, snapshot,
 import corrnb
 from corrnb import Refusal
 from corrnb.dataset.review import decide
-from corrnb.dataset.store import locked
 from corrnb.export import export_dataset, folder, layout, sampling_weights
+from corrnb.files import locked
 
 FORMATS = ["lerobot-v2.1", "lerobot-v3"]
 

@@ -12,7 +12,7 @@ import numpy as np
 
 import corrnb
 from corrnb.export import export_dataset, import_lerobot
-from corrnb.recorder.demo import write_demo
+from corrnb.simulation.demo import write_demo
 
 HERE = Path(__file__).resolve().parent
 sys.path.insert(0, str(HERE.parent))
