@@ -9,8 +9,8 @@ import numpy as np
 from recordings import CODECS, SIZES, write_runs, write_video
 
 import corrnb
-from corrnb.video.encode import make_picture
-from corrnb.video.video import read_frames
+from corrnb.video.pictures import make_picture
+from corrnb.video.reading import read_frames
 
 sys.path.append(str(Path(__file__).parents[1] / "tests/explorer"))
 from lab import explorer_page, jupyter_lab

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['build']
 
-# %% ../nbs/17_running/api.ipynb #7951ccbc
+# %% ../nbs/17_running/api.ipynb #ad343127
 import shlex
 from collections.abc import Sequence
 from dataclasses import replace
@@ -63,7 +63,7 @@ def build(
     result = build_dataset(name, loaded, runs, force, _command(name, runs, settings, given), progress)
     if not loaded.report:
         return result
-    from corrnb.running.execute import write_report
+    from corrnb.running.engine import write_report
 
     try:
         return replace(result, report=write_report(result.path, loaded))

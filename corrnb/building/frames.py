@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['pictures_key', 'write_frames']
 
-# %% ../../nbs/09_building/frames.ipynb #2ea3ba52
+# %% ../../nbs/09_building/frames.ipynb #08278285
 import zlib
 from collections.abc import Iterator
 from contextlib import suppress
@@ -22,8 +22,8 @@ from ..dataset.identity import digest_of
 from ..errors import Refusal
 from ..reasons import unreadable
 from ..recording.layout import VIDEO
-from ..video.encode import Picture, make_picture
-from ..video.video import read_frames
+from ..video.pictures import Picture, make_picture
+from ..video.reading import read_frames
 
 
 @dataclass(frozen=True)

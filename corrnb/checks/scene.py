@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['SCENE_WIDTH', 'unexplained', 'seam_change', 'seam_scene']
 
-# %% ../../nbs/06_checks/scene.ipynb #a1213e5f
+# %% ../../nbs/06_checks/scene.ipynb #32e2d098
 from collections.abc import Callable
 from itertools import pairwise
 
@@ -17,7 +17,7 @@ from ..errors import counted
 from ..reasons import Finding, finding
 from ..settings.values import Settings
 from ..steps.timeline import Timeline
-from ..video.encode import small_picture
+from ..video.pictures import small_picture
 
 SCENE_WIDTH = 160
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['PATIENCE', 'Numbered', 'Scrubber']
 
-# %% ../../nbs/11_explorer/scrubber.ipynb #5316130d
+# %% ../../nbs/11_explorer/scrubber.ipynb #944981ef
 import math
 import time
 from collections import OrderedDict
@@ -20,8 +20,8 @@ import numpy as np
 
 from ..errors import Refusal
 from ..reasons import LeftOut
-from ..video.encode import make_picture
-from ..video.video import CAN_SKIP, Doubt, decoded_frames, list_packets, open_video
+from ..video.pictures import make_picture
+from ..video.reading import CAN_SKIP, NoShortcut, decoded_frames, list_packets, open_video
 from ..workers.local import cores
 
 PATIENCE = 0.05  # Seconds of decoding for one request.
@@ -42,7 +42,7 @@ class Scrubber:
         self._next = self._target = self._furthest = 0
         self._times, self._keys = np.zeros(0, np.int64), np.zeros(1, np.int64)
         # Where a video's own times cannot be relied on, its frames are counted from the start, as in a build.
-        with suppress(Doubt, av.FFmpegError, LeftOut):
+        with suppress(NoShortcut, av.FFmpegError, LeftOut):
             packets = list_packets(path)
             self._times = np.sort(packets.pts)
             self._keys = np.searchsorted(self._times, packets.pts[packets.keyframe])
@@ -68,7 +68,7 @@ class Scrubber:
         packets = (packet for packet in stream.container.demux(stream) if packet.size)
         first = next((p for p in packets if p.is_keyframe and p.pts is not None and p.pts >= start), None)
         if first is None or first.pts != start:
-            raise Doubt
+            raise NoShortcut
         for packet in chain([first], packets, [None]):
             if packet is not None and decoder.name in CAN_SKIP:
                 far = packet.pts < self._times[max(self._target - _MARGIN, 0)]
@@ -117,7 +117,7 @@ class Scrubber:
             while target not in self.cache:
                 try:
                     self._advance(target, deadline)
-                except Doubt:
+                except NoShortcut:
                     self._times, self._keys, self._decoded = self._times[:0], self._keys[:1], None
                 if self.cache and time.monotonic() > deadline:
                     return

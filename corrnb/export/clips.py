@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['copy_clip', 'encode_clip']
 
-# %% ../../nbs/12_export/clips.ipynb #7dea52c2
+# %% ../../nbs/12_export/clips.ipynb #21268109
 import io
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -18,8 +18,8 @@ from PIL import Image
 from ..arrays import Floats, Ints, Pixels
 from ..errors import Refusal
 from .reader import reading
-from .video import fitted, write_video
 from ..steps.timeline import nearest_time
+from ..video.writing import fitted, write_video
 
 
 def _packets(path: Path, start: float, end: float) -> Iterator[Any]:

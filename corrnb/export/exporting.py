@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['export_dataset']
 
-# %% ../../nbs/12_export/exporting.ipynb #283c9b69
+# %% ../../nbs/12_export/exporting.ipynb #d6df368b
 import re
 import warnings
 from collections.abc import Collection, Sequence
@@ -26,13 +26,13 @@ from .pieces import SPLITS, Piece, make_pieces
 from .result import ExportResult, card
 from .sources import Size, Source, gather, kinds
 from .statistics import Stats, chunk_rows, pooled
-from .video import even
 from .weights import episode_weights, fraction
 from .writer import Writer
 from ..files import locked
 from ..reasons import Finding
 from ..settings.load import load_settings
 from ..settings.values import DEFAULT_DATASET, Settings
+from ..video.writing import even
 
 
 def _one_of(name: str, value: object, choices: Collection[str]) -> str:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Size', 'Source', 'kinds', 'gather']
 
-# %% ../../nbs/12_export/sources.ipynb #88f49192
+# %% ../../nbs/12_export/sources.ipynb #43446de4
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ from ..dataset.episode import META, Episode, check_format
 from ..dataset.reader import Dataset, interruption
 from ..dataset.review import read_decisions, wishes_by_run
 from ..errors import Refusal, counted
-from ..video.video import MAX_PIXELS
+from ..video.reading import MAX_PIXELS
 
 Size = tuple[int, int]  # Width and height.
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['share_files', 'Writer']
 
-# %% ../../nbs/12_export/writer.ipynb #1615f6bc
+# %% ../../nbs/12_export/writer.ipynb #547706cf
 import json
 from collections.abc import Callable, Iterator, Sequence
 from itertools import accumulate
@@ -26,7 +26,7 @@ from .layout import ACTION, CAMERA, FILES_A_CHUNK, INTERVENTION, STATE
 from .pieces import Piece
 from .sources import Size
 from .statistics import Stats, of_levels, of_table, pooled
-from .video import CODEC, PIXEL_FORMAT, even, fitted, write_video
+from ..video.writing import CODEC, PIXEL_FORMAT, even, fitted, write_video
 
 
 def share_files(lengths: Sequence[int], most: int) -> list[range]:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['MOST_SEAMS', 'MOST_ATTEMPTS', 'Subject', 'attempts', 'draw']
 
-# %% ../../nbs/10_report/detail.ipynb #cb915e68
+# %% ../../nbs/10_report/detail.ipynb #0e4691b9
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -27,8 +27,8 @@ from ..recording.run import Recording, read_run
 from .timeline import older_timeline, timeline_figure
 from ..settings.values import Settings
 from ..steps.timeline import CORRECT, UNDONE, Timeline, nearest_time
-from ..video.encode import make_picture, small_picture
-from ..video.video import read_frames
+from ..video.pictures import make_picture, small_picture
+from ..video.reading import read_frames
 
 MOST_SEAMS, MOST_ATTEMPTS = 12, 8
 

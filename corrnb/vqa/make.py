@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['FORMAT', 'INFO', 'PICTURES', 'SPLITS', 'Record', 'Options', 'Made', 'make']
 
-# %% ../../nbs/14_vqa/make.ipynb #7f49e29e
+# %% ../../nbs/14_vqa/make.ipynb #6638dca2
 import math
 from collections import Counter
 from dataclasses import dataclass, field
@@ -23,8 +23,8 @@ from ..errors import Refusal
 from ..files import write_json, write_whole
 from ..reasons import Code, LeftOut
 from ..recording.layout import VIDEO
-from ..video.encode import make_picture
-from ..video.video import read_frames
+from ..video.pictures import make_picture
+from ..video.reading import read_frames
 from .manifest import progress
 from .questions import RULES, answers_at, balanced, held_out, poses, spaced
 

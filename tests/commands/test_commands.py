@@ -3,13 +3,23 @@
 import json
 import os
 import pty
+import re
 import shutil
+import signal
 import subprocess
 import sys
 import termios
+from dataclasses import replace
+from importlib.metadata import version
 
+import nbformat
+import papermill
 import pytest
 from support import BIN, ROOT, command, snapshot
+
+from corrnb.cli.main import main
+from corrnb.running.engine import KERNEL_OPTIONS
+from corrnb.settings.load import load_settings
 
 OWNERS = ["papermill", "nbs/build.ipynb", "-p", "dataset"]
 
@@ -142,3 +152,89 @@ def test_the_command_line_shows_a_bar_a_line_per_run_and_the_totals(checkout):
 def test_heavy_libraries_are_not_loaded(checkout, code, heavy):
     script = f"{code}\nimport sys; print('loaded:', [name for name in {heavy.split()} if name in sys.modules])"
     assert "loaded: []" in subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout
+
+
+def test_init_makes_the_owner_s_command_work_in_an_empty_folder(project):
+    assert command("corrnb", "init", cwd=project.path).returncode == 0
+    assert sorted(path.stem for path in (project.path / "nbs").iterdir()) == ["build", "explore", "probe", "vqa"]
+    assert command("corrnb", "demo", "--runs", "1", "--out", project.runs, cwd=project.path).returncode == 0
+    done = command(*OWNERS, "corr_v1", cwd=project.path)
+    assert done.returncode == 0 and (project.path / "outputs/datasets/corr_v1/report/build.html").is_file()
+
+
+def test_init_overwrites_nothing(project):
+    (project.path / "new/nbs").mkdir(parents=True)
+    for name in ("settings.ini", "nbs/build.ipynb"):
+        (project.path / "new" / name).write_text("mine")
+    (project.path / "new/nbs/vqa.ipynb").symlink_to(project.path / "unplugged")
+    before = snapshot("new")
+    done = command("corrnb", "init", "new", cwd=project.path)
+    assert done.returncode == 0 and done.stdout.count("Kept") == 3 and done.stdout.count("Wrote") == 2
+    assert before.items() < snapshot("new").items() and not (project.path / "unplugged").exists()
+
+
+def test_the_commented_settings_are_the_defaults(project):
+    main(["init"])
+    before = load_settings("corr_v1")
+    path = project.path / "settings.ini"
+    path.write_text(re.sub(r"(?m)^# (\w+ = )", r"\1", path.read_text()))
+    assert load_settings("corr_v1") == replace(before, runs_root=str(project.runs))
+
+
+def test_version(project):
+    assert command("corrnb", "--version", cwd=project.path).stdout == f"corrnb {version('corrnb')}\n"
+
+
+def test_an_error_in_our_code_is_called_ours(project, monkeypatch, capsys):
+    monkeypatch.setattr("corrnb.cli.main.shipped", lambda name: {}[name])
+    assert main(["init"]) == 70
+    said = capsys.readouterr().err
+    assert "Traceback" in said and "KeyError" in said and "an error in corrnb" in said
+
+
+def write_notebook(path, code):
+    kernel = {"name": "python3", "language": "python", "display_name": "Python"}
+    cells = [nbformat.v4.new_code_cell(code)]
+    nbformat.write(nbformat.v4.new_notebook(cells=cells, metadata={"corrnb": {}, "kernelspec": kernel}), path)
+    return path
+
+
+@pytest.mark.parametrize(
+    ("code", "status", "said"),
+    [
+        ("from corrnb.errors import counted; counted(None, 'run')", 70, "an error in corrnb"),
+        ("from corrnb.text import Undecodable; raise Undecodable('a.csv', 7)", 2, "a.csv, line 7"),
+        ("open('unplugged/a.csv')", 2, "unplugged/a.csv"),
+    ],
+)
+def test_under_papermill_only_our_error_has_a_traceback(project, code, status, said):
+    done = command("papermill", write_notebook(project.path / "one.ipynb", code), cwd=project.path)
+    assert done.returncode == status and said in done.stderr
+    assert ("Traceback" in done.stderr) == (status == 70)
+
+
+def test_a_kernel_that_is_slow_to_finish_its_last_answer_is_not_interrupted(project, capfd):
+    slow = """
+import time
+handlers = get_ipython().kernel.shell_handlers
+answer = handlers["kernel_info_request"]
+
+async def answer_and_linger(*message):
+    await answer(*message)
+    time.sleep(0.3)
+
+handlers["kernel_info_request"] = answer_and_linger
+"""
+    path = write_notebook(project.path / "slow.ipynb", slow)
+    papermill.execute_notebook(path, None, progress_bar=False, **KERNEL_OPTIONS)
+    assert "KeyboardInterrupt" not in capfd.readouterr().err
+
+
+def test_ctrl_c_still_interrupts_a_running_cell(project):
+    code = "import time\ntry:\n    print('working', flush=True); time.sleep(60)\nfinally:\n    open('tidied', 'w')"
+    words = [BIN / "papermill", write_notebook(project.path / "long.ipynb", code)]
+    with subprocess.Popen(words, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True) as process:
+        assert process.stdout.readline() == "working\n"
+        process.send_signal(signal.SIGINT)
+        assert process.wait(30) != 0
+    assert (project.path / "tidied").exists()

@@ -10,8 +10,9 @@ from PIL import Image
 from support import barcode, barcoded, write_video
 
 from corrnb.reasons import LeftOut
-from corrnb.video.encode import make_picture
-from corrnb.video.video import read_by_shortcut, read_frames, read_in_order
+from corrnb.video import reading
+from corrnb.video.pictures import make_picture
+from corrnb.video.reading import HAS_SHORTCUTS, read_by_shortcut, read_frames, read_in_order
 
 COUNT = 120
 UNEVEN = np.cumsum(np.random.default_rng(0).integers(1, 4, COUNT))
@@ -48,6 +49,7 @@ def choices():
     return [*some, np.arange(COUNT - 5), np.array([17]), np.array([34, 35, 36, 37])]
 
 
+@pytest.mark.skipif(not HAS_SHORTCUTS, reason="needs PyAV 18.1")
 @pytest.mark.parametrize("kind", VIDEOS)
 def test_shortcuts_are_taken_and_give_exactly_the_frames_of_a_full_decode(tmp_path, kind):
     write_video(path := tmp_path / "top.mp4", moving(), **VIDEOS[kind])
@@ -71,6 +73,24 @@ def check_against_plain_decoding(path):
 def test_a_doubtful_video_still_gives_the_right_frames(tmp_path, kind):
     write_video(path := tmp_path / "top.mp4", moving(), **DOUBTFUL[kind])
     check_against_plain_decoding(path)
+
+
+@pytest.mark.parametrize("kind", VIDEOS)
+def test_a_pyav_without_shortcuts_decodes_in_order(tmp_path, monkeypatch, kind):
+    monkeypatch.setattr(reading, "HAS_SHORTCUTS", False)
+    write_video(path := tmp_path / "top.mp4", moving(), **VIDEOS[kind])
+    assert read_by_shortcut(path, np.array([50]), pixels) is None
+    assert barcode(read_frames(path, [50], pixels)[50]) == 50
+
+
+def test_a_title_that_is_not_utf8_is_passed_over(tmp_path):
+    def name(stream):
+        stream.container.metadata["title"] = stream.metadata["handler_name"] = "Kamera_X"
+
+    write_video(path := tmp_path / "top.mp4", moving(), prepare=name)
+    assert b"Kamera_X" in path.read_bytes()
+    path.write_bytes(path.read_bytes().replace(b"Kamera_X", b"Kamera\xfc\xff"))
+    assert barcode(read_frames(path, [50], pixels)[50]) == 50
 
 
 def test_timestamps_that_hide_the_reordering_are_not_believed(tmp_path):
@@ -127,6 +147,7 @@ def test_colours_survive_each_range_and_matrix(tmp_path, side, full_range, space
     assert np.abs(picture[side // 3, side // 8 :: side // 4] - colours).max() <= 5
 
 
+@pytest.mark.skipif(not hasattr(av.VideoStream, "set_display_rotation"), reason="needs PyAV 17.1 to write the tag")
 @pytest.mark.parametrize("degrees", [90, 180, -90])
 @pytest.mark.parametrize("side", [64, 256])
 def test_a_rotation_tag_is_honoured_as_opencv_does(tmp_path, degrees, side):

@@ -14,7 +14,7 @@ from corrnb import Refusal
 from corrnb.export import export_dataset, import_lerobot
 from corrnb.export.clips import copy_clip
 from corrnb.export.layout import DATA_V2, VIDEO_V2
-from corrnb.video.video import read_frames
+from corrnb.video.reading import read_frames
 
 STEPS = 121
 TIMES = np.arange(STEPS) / 30
