@@ -85,10 +85,10 @@ def nfc(name: str) -> str:
     """A name in the one spelling that corrnb compares and stores."""
     return unicodedata.normalize("NFC", name)
 
-# %% ../nbs/01_base/06_files.ipynb #9339e7af
+# %% ../nbs/01_base/06_files.ipynb #2096c889
 def child(folder: Path, name: str) -> Path:
     """The entry `name` of a folder, as the drive spells it."""
-    if name.isascii():
+    if name.isascii() or os.path.lexists(folder / name):
         return folder / name
     return next((path for path in listing(folder) if nfc(path.name) == nfc(name)), folder / name)
 

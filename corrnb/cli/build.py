@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['add_dataset_options', 'register']
 
-# %% ../../nbs/18_cli/build.ipynb #bc7dcaa0
+# %% ../../nbs/18_cli/build.ipynb #b32a0775
 import argparse
 import os
 
@@ -38,7 +38,7 @@ def _build(options: argparse.Namespace) -> int:
         values[name] = value
     result = build(**values)
     print(result)
-    return int(bool(result.problems))
+    return result.status
 
 
 def register(commands: Commands) -> None:

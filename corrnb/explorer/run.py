@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['View', 'raw_view', 'episode_view', 'older_view', 'OpenRun']
 
-# %% ../../nbs/11_explorer/run.ipynb #6c1d3eed
+# %% ../../nbs/11_explorer/run.ipynb #44570327
 import time
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -14,16 +14,17 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Floats, Ints
-from ..building.plan import Wishes
 from ..dataset.episode import Episode
 from ..dataset.reader import Dataset
+from ..dataset.review import RunDecisions
 from ..errors import Refusal
 from .scrubber import PATIENCE, Scrubber
 from .tables import state_names
-from ..recording.layout import VIDEO
+from ..recording.layout import STAGES, VIDEO
 from ..recording.run import Recording
 from ..report.timeline import older_timeline
-from ..steps.timeline import STAGES, Timeline, make_timeline, nearest_time
+from ..steps.pairing import nearest_time
+from ..steps.timeline import Timeline, make_timeline
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ def raw_view(timeline: Timeline, names: list[str], fps: float) -> View:
 def episode_view(timeline: Timeline, names: list[str], fps: float) -> View:
     """The kept steps, with a stop after each seam."""
     kept = timeline.kept
-    steps = Timeline(timeline.t[kept], timeline.state[kept], timeline.stage[kept], timeline.fate[kept])
+    steps = Timeline(timeline.t[kept], timeline.state[kept], timeline.stage[kept], timeline.fate[kept], timeline.robot)
     return View(steps, names, fps, float(timeline.t[0]), np.flatnonzero(timeline.after_seam))
 
 
@@ -72,11 +73,11 @@ def older_view(episode: Episode, usual_fps: float) -> View:
         steps = replace(steps, stage=np.full(len(state), STAGES.index("unknown")))
     return View(steps, state_names(episode, state.shape[1]), fps, None, None)
 
-# %% ../../nbs/11_explorer/run.ipynb #048d762d
+# %% ../../nbs/11_explorer/run.ipynb #f1bf91b6
 class OpenRun:
     """The views of one run, what to tell the user about them, and its pictures."""
 
-    def __init__(self, dataset: Dataset, stem: str, episode: Episode | None, wishes: Wishes) -> None:
+    def __init__(self, dataset: Dataset, stem: str, episode: Episode | None, wishes: RunDecisions) -> None:
         self.dataset, self.stem, self.episode = dataset, stem, episode
         self.views: dict[str, View] = {}
         self.notices: list[str] = []

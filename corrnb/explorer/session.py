@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Answer', 'Session']
 
-# %% ../../nbs/11_explorer/session.ipynb #e61a4af4
+# %% ../../nbs/11_explorer/session.ipynb #8f9dc5c3
 import time
 from contextlib import suppress
 from dataclasses import asdict
@@ -14,9 +14,9 @@ from typing import Any
 
 import numpy as np
 
-from ..building.plan import Wishes, make_plan
+from ..building.plan import make_plan
 from ..dataset.reader import INDEX, INFO, REVIEW, WORK, Dataset, interruption, totals
-from ..dataset.review import Decision, decide, describe, read_decisions, undo, wishes_by_run
+from ..dataset.review import Decision, RunDecisions, decide, decisions_by_run, describe, read_decisions, undo
 from ..errors import Refusal, nearest
 from .run import OpenRun
 from .tables import all_rows, run_records
@@ -24,7 +24,8 @@ from .trial import TRIMMING, kept_steps, tried_settings, try_cut
 from ..pages import INK, PALETTE
 from ..report.timeline import FATE_COLOURS, STAGE_COLOURS
 from ..report.verdict import harm, meaning, verdict
-from ..steps.timeline import FATES, make_timeline, nearest_time
+from ..steps.pairing import nearest_time
+from ..steps.timeline import FATES, make_timeline
 
 Answer = dict[str, Any]  # Its "pictures", if any, travel as binary buffers.
 _QUESTIONS = ("overview", "details", "pictures", "trim", "trim_all", "cut", "decide", "undo", "stamp")
@@ -90,8 +91,8 @@ class Session:
             return read_decisions(self.path)
         return []
 
-    def _wishes(self, run: str) -> Wishes:
-        return wishes_by_run([d for d in self._decisions() if d.run == run]).get(run, Wishes())
+    def _wishes(self, run: str) -> RunDecisions:
+        return decisions_by_run([d for d in self._decisions() if d.run == run]).get(run, RunDecisions())
 
     def _open(self, run: str) -> OpenRun:
         if run not in self._rows:
@@ -157,20 +158,20 @@ class Session:
             "now": kept_steps((opened.views.get("episode") or opened.views["raw"]).steps),
             "tried": kept_steps(plan.timeline),
             "fates": {name: plan.timeline.fate[nearest_time(plan.timeline.t, t)].tolist() for name, t in timed.items()},
-            "reason": plan.reason,
+            "reason": str(plan.reason),
         }
 
     def _trim_all(self, values: dict[str, Any], start: int) -> Answer:
         """Sums over the next few episodes from `start`, so that the page stays alive between calls."""
-        settings, wishes = tried_settings(self._dataset.settings, values), wishes_by_run(self._decisions())
+        settings, wishes = tried_settings(self._dataset.settings, values), decisions_by_run(self._decisions())
         used, deadline = [row for row in self._rows.values() if row["used"]], time.monotonic() + 0.1
         now, tried, fixed, done = np.zeros(2, int), np.zeros(2, int), 0, start
         for row in used[start:]:
             run, done = row["run"], done + 1
             built = kept = [row.get("model_steps") or 0, row.get("correct_steps") or 0]
             with suppress(Refusal):
-                if run in self._episodes and not self._episodes[run].older:
-                    cuts = wishes.get(run, Wishes()).cuts
+                if run in self._episodes and not self._episodes[run].by_older_script:
+                    cuts = wishes.get(run, RunDecisions()).cuts
                     kept = kept_steps(make_timeline(self._dataset.recording(run), settings, cuts))
             now, tried, fixed = now + built, tried + kept, fixed + (kept is built)
             if time.monotonic() > deadline:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Source', 'opened', 'all_rows', 'run_records', 'runs', 'findings', 'state_names', 'steps']
 
-# %% ../../nbs/11_explorer/tables.ipynb #82d4bf7c
+# %% ../../nbs/11_explorer/tables.ipynb #d1354ef2
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,7 @@ import pandas as pd
 from ..dataset.episode import Episode
 from ..dataset.identity import digest_of
 from ..dataset.reader import COUNTS, Dataset, Row, open_dataset
-from ..dataset.review import Decision, read_decisions, wishes_by_run
+from ..dataset.review import Decision, decisions_by_run, read_decisions
 from ..errors import Refusal, nearest
 from ..report.verdict import worst_first
 
@@ -43,7 +43,7 @@ def all_rows(dataset: Dataset) -> dict[str, Row]:
 
 def run_records(dataset: Dataset, decisions: list[Decision]) -> list[dict[str, Any]]:
     """One flat record for each run. `pending` says that its decisions have changed since it was last built."""
-    wished = {run: digest_of(asdict(wishes)) for run, wishes in wishes_by_run(decisions).items()}
+    wished = {run: digest_of(asdict(wishes)) for run, wishes in decisions_by_run(decisions).items()}
     actions: dict[str, set[str]] = {}
     for decision in decisions:
         actions.setdefault(decision.run, set()).add(decision.action)

@@ -5,16 +5,16 @@
 # %% auto #0
 __all__ = ['TRIMMING', 'tried_settings', 'kept_steps', 'try_cut']
 
-# %% ../../nbs/11_explorer/trial.ipynb #4f339608
+# %% ../../nbs/11_explorer/trial.ipynb #22a1eb19
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from ..building.plan import Wishes, make_plan
+from ..building.plan import make_plan
 from ..checks.motion import seam_jumps
-from ..dataset.review import recorded_cut
+from ..dataset.review import RunDecisions, recorded_cut
 from ..recording.run import Recording
 from ..settings.load import consistent, with_values
 from ..settings.values import Settings
@@ -35,8 +35,8 @@ def kept_steps(timeline: Timeline) -> list[int]:
     """The steps kept: of the policy, and of corrections."""
     return [int((timeline.stage[timeline.kept] == stage).sum()) for stage in (MODEL, CORRECT)]
 
-# %% ../../nbs/11_explorer/trial.ipynb #9dce20cf
-def try_cut(recording: Recording, settings: Settings, wishes: Wishes, start: float, end: float) -> dict[str, Any]:
+# %% ../../nbs/11_explorer/trial.ipynb #51699432
+def try_cut(recording: Recording, settings: Settings, wishes: RunDecisions, start: float, end: float) -> dict[str, Any]:
     """The steps that a further cut removes and the seam that it leaves. Times are seconds after the run's start."""
     t0 = recording.t0
     cut = recorded_cut((t0, recording.t1), start, end)
@@ -54,4 +54,4 @@ def try_cut(recording: Recording, settings: Settings, wishes: Wishes, start: flo
             "gripper": bool(before[-1] != after[-1]),
             "warns": excess > settings.seam_jump_warn or bool(before[-1] != after[-1]),
         }
-    return {"before": len(now.timeline.kept), "after": len(timeline.kept), "seam": seam, "reason": then.reason}
+    return {"before": len(now.timeline.kept), "after": len(timeline.kept), "seam": seam, "reason": str(then.reason)}

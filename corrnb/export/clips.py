@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['copy_clip', 'encode_clip']
 
-# %% ../../nbs/12_export/clips.ipynb #21268109
+# %% ../../nbs/12_export/clips.ipynb #246df2be
 import io
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -18,7 +18,7 @@ from PIL import Image
 from ..arrays import Floats, Ints, Pixels
 from ..errors import Refusal
 from .reader import reading
-from ..steps.timeline import nearest_time
+from ..steps.pairing import nearest_time
 from ..video.writing import fitted, write_video
 
 

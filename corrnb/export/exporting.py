@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['export_dataset']
 
-# %% ../../nbs/12_export/exporting.ipynb #d6df368b
+# %% ../../nbs/12_export/exporting.ipynb #4a01eab1
 import re
 import warnings
 from collections.abc import Collection, Sequence
@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
-from ..checks.ranges import narrow_columns
+from ..checks.across import narrow_columns
 from ..dataset.reader import CARD, Dataset, open_dataset
 from ..errors import Refusal, counted
 from . import layout

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Size', 'Source', 'kinds', 'gather']
 
-# %% ../../nbs/12_export/sources.ipynb #43446de4
+# %% ../../nbs/12_export/sources.ipynb #c4e3aaad
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ from ..arrays import Bools
 from ..dataset.compare import compare, episodes_to_compare
 from ..dataset.episode import META, Episode, check_format
 from ..dataset.reader import Dataset, interruption
-from ..dataset.review import read_decisions, wishes_by_run
+from ..dataset.review import decisions_by_run, read_decisions
 from ..errors import Refusal, counted
 from ..video.reading import MAX_PIXELS
 
@@ -93,7 +93,7 @@ def _read(dataset: Dataset, episode: Episode, demonstration: bool) -> Source:
 
 def _refuse_pending(dataset: Dataset, sources: Sequence[Source]) -> None:
     """A decision takes effect at the next build, and what it removes must not be trained on meanwhile."""
-    wishes = wishes_by_run(read_decisions(dataset.path))
+    wishes = decisions_by_run(read_decisions(dataset.path))
     for source in sources:
         wish = wishes.get(source.path.name)
         if wish and (wish.rejected or any(list(cut) not in source.episode.meta.get("cuts", []) for cut in wish.cuts)):

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Recorder']
 
-# %% ../../nbs/04_recording/06_recorder.ipynb #9462a163
+# %% ../../nbs/04_recording/06_recorder.ipynb #2b7691d2
 import json
 import threading
 import time
@@ -18,24 +18,110 @@ import av
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..arrays import Pixels
 from ..errors import Refusal, nearest
 from ..files import write_json
-from .layout import CAMERA_META, FRAME_LOG, LOG, STATES, VIDEO, result_file
-from ..steps.timeline import STAGES
+from .layout import CAMERA_META, FRAME_LOG, LOG, STAGES, STATES, VIDEO, result_file
+from ..robot import Robot
+from ..video.writing import converted
 
+# %% ../../nbs/04_recording/06_recorder.ipynb #8fb3bd5e
+class _Rows:
+    """A run's text files. A row is on its way to the drive as soon as it is written."""
 
+    def __init__(self, folder: Path, robot: Robot) -> None:
+        self.folder = folder
+        self.joints = len(robot.joint_names)
+        self.stage = "model"
+        self.lock = threading.RLock()
+        self.files = {name: (folder / name).open("w", 1, "utf-8") for name in (STATES, FRAME_LOG, LOG)}
+        self.write(STATES, ",".join(["ts", "event_type", "stage", *robot.names]))
+        self.write(FRAME_LOG, "frame_idx,ts")
+
+    @property
+    def closed(self) -> bool:
+        return self.files[LOG].closed
+
+    def write(self, name: str, line: str) -> None:
+        with self.lock:
+            if self.closed:
+                raise Refusal(f"The run {self.folder} has ended. Start a new Recorder.")
+            self.files[name].write(line + "\n")
+
+    def event(self, ts: float, kind: str, joints: Sequence[float] = (), gripper: str = "") -> None:
+        cells = [repr(joint) for joint in joints] or [""] * self.joints
+        self.write(STATES, ",".join([repr(ts), kind, self.stage, *cells, gripper]))
+
+    def close(self) -> None:
+        with self.lock, ExitStack() as closing:
+            for file in self.files.values():
+                closing.callback(file.close)
+
+# %% ../../nbs/04_recording/06_recorder.ipynb #0b7f464f
+class _Camera:
+    """A run's video and its frame log. The first picture sets the size."""
+
+    def __init__(self, rows: _Rows, fps: int) -> None:
+        self.rows = rows
+        self.fps = fps
+        self.lock = threading.Lock()
+        self.frames = 0
+        self.shape: tuple[int, ...] = (0, 0, 0)
+        self.stream: Any = None
+        write_json(rows.folder / CAMERA_META, {"status": "recording"})
+
+    def _start(self, height: int, width: int) -> None:
+        fragments = {"movflags": "frag_keyframe+empty_moov+default_base_moof", "flush_packets": "1"}
+        container = av.open(f"file:{self.rows.folder / VIDEO}", "w", "mp4", container_options=fragments)
+        options = {"preset": "ultrafast", "tune": "zerolatency", "crf": "20", "g": str(self.fps), "threads": "1"}
+        self.stream = container.add_stream("libx264", rate=self.fps, options=options)
+        self.stream.width = width
+        self.stream.height = height
+        self.stream.pix_fmt = "yuv444p" if (width | height) & 1 else "yuv420p"
+
+    def add(self, array: Pixels, ts: float, bgr: bool) -> None:
+        with self.lock:
+            if array.dtype != np.uint8 or array.shape[2:] != (3,) or (self.frames and array.shape != self.shape):
+                raise Refusal(
+                    f"The picture is {array.dtype} {array.shape}. Give uint8 (height, width, 3), the same size each "
+                    "time."
+                )
+            self.rows.write(FRAME_LOG, f"{self.frames},{ts!r}")
+            if not self.frames:
+                self.shape = array.shape
+                self._start(*array.shape[:2])
+            source = av.VideoFrame.from_ndarray(array, "bgr24" if bgr else "rgb24")
+            frame = converted(source, self.stream.pix_fmt)
+            frame.pts = self.frames
+            self.frames += 1
+            self.stream.container.mux(self.stream.encode(frame))
+
+    def close(self) -> None:
+        if self.stream is not None:
+            with self.stream.container as container:
+                container.mux(self.stream.encode(None))
+        height, width, _ = self.shape
+        status = "ok" if self.frames else "no_frames"
+        write_json(
+            self.rows.folder / CAMERA_META, {"status": status, "width": width, "height": height, "fps": self.fps}
+        )
+
+# %% ../../nbs/04_recording/06_recorder.ipynb #bba8ecab
+def _reading(degrees: ArrayLike | None, joints: int, seen_one: bool) -> list[float]:
+    """The joints of a reading, or none for a failed read."""
+    values = np.asarray([] if degrees is None else degrees, float)
+    if values.ndim == 0 and (joints > 1 or isinstance(degrees, int) and degrees == -1):
+        return []
+    if values.size not in (0, joints) and not seen_one:
+        raise Refusal(f"The reading has {values.size} joints, not {joints}. Pass joints={values.size} to Recorder.")
+    return values.ravel().tolist() if values.size == joints else []
+
+# %% ../../nbs/04_recording/06_recorder.ipynb #35d12bfc
 class Recorder:
     """Records one run into the new folder `folder`, whose name should start with `pi05_`.
 
     Each method takes the time `ts` at which the thing happened, which is now by default. It may be called from several
     threads. Leaving a `with` block without calling `outcome` closes the run as "aborted".
-
-    Args:
-        joints: The number of joints.
-        fps: The camera's nominal rate. Builds use the logged times, so it need not be exact.
-        task: The instruction that the policy was given.
-        simulated: Marks the run, and all that is made from it, as simulated.
-        clock: Gives the time in seconds.
     """
 
     def __init__(
@@ -43,79 +129,52 @@ class Recorder:
         folder: str | Path,
         *,
         joints: int = 6,
-        fps: int = 30,
-        task: str | None = None,
-        simulated: bool = False,
+        fps: int = 30,  # The camera's nominal rate. Builds use the logged times, so it need not be exact.
+        task: str | None = None,  # The instruction that the policy was given.
+        simulated: bool = False,  # Marks the run, and all that is made from it, as simulated.
         clock: Callable[[], float] = time.time,
     ) -> None:
         self.folder = Path(folder)
         if self.folder.exists() and any(self.folder.iterdir()):
             raise Refusal(f"{self.folder} already holds files. Give each run a new folder.")
         (self.folder / STATES).parent.mkdir(parents=True)
-        self._joints, self._fps, self._clock = joints, round(fps), clock
-        self._result = {
-            "recording_enabled": True,
-            **({"task": task} if task else {}),
-            **({"simulated": True} if simulated else {}),
-        }
-        self._rows, self._pictures, self._open = threading.RLock(), threading.Lock(), ExitStack()
-        self._files = {
-            name: self._open.enter_context((self.folder / name).open("w", encoding="utf-8", buffering=1))
-            for name in (STATES, FRAME_LOG, LOG)
-        }
-        self._write(
-            STATES, ",".join(["ts", "event_type", "stage", *(f"j{joint}" for joint in range(joints)), "gripper"])
-        )
-        self._write(FRAME_LOG, "frame_idx,ts")
-        write_json(self.folder / CAMERA_META, {"status": "recording"})
-        self._stream: Any = None
-        self._stage, self._frames, self._shape = "model", 0, (0, 0, 0)
+        self._clock = clock
+        self._result = {"recording_enabled": True, "task": task, "simulated": bool(simulated)}
+        self._rows = _Rows(self.folder, Robot.of_width(joints + 1))
+        self._camera = _Camera(self._rows, round(fps))
+        self._seen_a_reading = False
         self._began: dict[str, float] = {}  # When each stage last began.
-
-    def _write(self, name: str, line: str) -> None:
-        with self._rows:
-            if self._files[name].closed:
-                raise Refusal(f"The run {self.folder} has ended. Start a new Recorder.")
-            self._files[name].write(line + "\n")
 
     def _now(self, ts: float | None) -> float:
         return float(self._clock() if ts is None else ts)
 
-    def _event(self, ts: float, kind: str, joints: Sequence[float] = (), gripper: str = "") -> None:
-        cells = [repr(joint) for joint in joints] or [""] * self._joints
-        self._write(STATES, ",".join([repr(ts), kind, self._stage, *cells, gripper]))
-
     def joints(self, degrees: ArrayLike | None, ts: float | None = None) -> None:
-        """A reading of the joints, in degrees; `None` for a failed read."""
-        values = np.asarray([] if degrees is None else degrees, float).ravel().tolist()
-        if len(values) not in (0, self._joints):
-            raise Refusal(
-                f"The reading has {len(values)} joints, not {self._joints}. Pass joints={len(values)} to Recorder."
-            )
-        self._event(self._now(ts), "actual", values)
+        """A reading of the joints, in degrees; `None` or -1 for a failed read."""
+        values = _reading(degrees, self._rows.joints, self._seen_a_reading)
+        self._seen_a_reading |= bool(values)
+        self._rows.event(self._now(ts), "actual", values)
 
     def gripper(self, closed: bool, ts: float | None = None) -> None:
         """A command to close or open the gripper."""
         if closed not in (0, 1):
-            raise Refusal(
-                f"The gripper command {closed!r} is neither True (closed) nor False (open). Compare it with a "
-                "threshold."
-            )
-        self._event(self._now(ts), "gripper_cmd", gripper=str(int(closed)))
+            fix = "Compare it with a threshold"
+            raise Refusal(f"The gripper command {closed!r} is neither True (closed) nor False (open). {fix}.")
+        self._rows.event(self._now(ts), "gripper_cmd", gripper=str(int(closed)))
 
     def stage(self, name: str, ts: float | None = None) -> float:
         """From now on the stage is `model`, `correct`, `rewind`, `home` or `wait`. Returns the time."""
         if name not in STAGES[:-1]:
             raise Refusal(f"There is no stage {name!r}. {nearest(name, STAGES[:-1])}")
-        with self._rows:
-            self._stage, self._began[name] = name, self._now(ts)
-            self._event(self._began[name], "stage")
+        with self._rows.lock:
+            self._rows.stage = name
+            self._began[name] = self._now(ts)
+            self._rows.event(self._began[name], "stage")
             return self._began[name]
 
     def rewind(self, segment_start: float, ts: float | None = None, finished: bool = True) -> None:
         """The arm is back at the pose that it had at `segment_start`, and all since then is undone."""
         record = {"type": "rewind", "segment_start_ts": float(segment_start), "end_ts": self._now(ts)}
-        self._write(LOG, json.dumps({**record, "finished": bool(finished)}))
+        self._rows.write(LOG, json.dumps({**record, "finished": bool(finished)}))
 
     def correction(
         self, accepted: bool, start: float | None = None, ts: float | None = None, finished: bool = True
@@ -127,56 +186,26 @@ class Recorder:
         if (start := self._began.get("correct") if start is None else start) is None:
             raise Refusal('No correction has begun. Call stage("correct") first, or pass start.')
         record = {"type": "correction", "action": "accept" if accepted else "cancel", "start_ts": float(start)}
-        self._write(LOG, json.dumps({**record, "end_ts": self._now(ts), "finished": bool(finished)}))
+        self._rows.write(LOG, json.dumps({**record, "end_ts": self._now(ts), "finished": bool(finished)}))
 
-    def _start_video(self, height: int, width: int) -> None:
-        fragments = {"movflags": "frag_keyframe+empty_moov+default_base_moof", "flush_packets": "1"}
-        container = self._open.enter_context(
-            av.open(f"file:{self.folder / VIDEO}", "w", "mp4", container_options=fragments)
-        )
-        options = {"preset": "ultrafast", "tune": "zerolatency", "crf": "20", "g": str(self._fps), "threads": "1"}
-        self._stream = container.add_stream("libx264", rate=self._fps, options=options)
-        self._stream.width, self._stream.height = width, height
-        self._stream.pix_fmt = "yuv444p" if (width | height) & 1 else "yuv420p"
-        self._converter = av.video.reformatter.VideoReformatter()
-
-    def frame(self, pixels: ArrayLike, ts: float | None = None, bgr: bool = False) -> None:
-        """A picture of height × width × 3 bytes, taken at `ts`. It is RGB, or with `bgr` in OpenCV's order."""
-        ts, array = self._now(ts), np.ascontiguousarray(pixels)
-        with self._pictures:
-            if array.dtype != np.uint8 or array.shape[2:] != (3,) or (self._frames and array.shape != self._shape):
-                raise Refusal(
-                    f"The picture is {array.dtype} {array.shape}. Give uint8 (height, width, 3), the same size each "
-                    "time."
-                )
-            self._write(FRAME_LOG, f"{self._frames},{ts!r}")
-            if not self._frames:
-                self._shape = array.shape
-                self._start_video(*array.shape[:2])
-            source = av.VideoFrame.from_ndarray(array, "bgr24" if bgr else "rgb24")
-            frame = self._converter.reformat(source, format=self._stream.pix_fmt, threads=1)
-            frame.pts, self._frames = self._frames, self._frames + 1
-            self._stream.container.mux(self._stream.encode(frame))
+    def frame(self, pixels: ArrayLike | None, ts: float | None = None, bgr: bool = False) -> None:
+        """A picture of height × width × 3 bytes, RGB or with `bgr` in OpenCV's order; `None` for a failed read."""
+        if pixels is not None:
+            self._camera.add(np.ascontiguousarray(pixels), self._now(ts), bgr)
 
     def outcome(self, word: str) -> None:
         """End the run. Only "success" makes it an episode."""
-        with self._pictures, self._rows:
-            if self._files[LOG].closed:
+        with self._camera.lock, self._rows.lock:
+            if self._rows.closed:
                 raise Refusal(f"The run {self.folder} has ended already. Call outcome once.")
-            with self._open:
-                if self._stream is not None:
-                    self._stream.container.mux(self._stream.encode(None))
-            camera = {
-                "status": "ok" if self._frames else "no_frames",
-                "width": self._shape[1],
-                "height": self._shape[0],
-            }
-            write_json(self.folder / CAMERA_META, {**camera, "fps": self._fps})
-            write_json(result_file(self.folder), {"outcome": word, **self._result})
+            self._rows.close()
+            self._camera.close()
+            stated = {key: value for key, value in self._result.items() if value}
+            write_json(result_file(self.folder), {"outcome": word, **stated})
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        if not self._files[LOG].closed:
+        if not self._rows.closed:
             self.outcome("aborted")

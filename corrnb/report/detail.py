@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['MOST_SEAMS', 'MOST_ATTEMPTS', 'Subject', 'attempts', 'draw']
 
-# %% ../../nbs/10_report/detail.ipynb #0e4691b9
+# %% ../../nbs/10_report/detail.ipynb #1813a4fd
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -17,16 +17,18 @@ import simplejpeg
 from markupsafe import Markup
 
 from ..arrays import Pixels
-from ..building.plan import Wishes, make_plan
+from ..building.plan import make_plan
 from ..checks.scene import seam_change
 from ..dataset.episode import Episode
+from ..dataset.review import RunDecisions
 from ..pages import image, png, render
 from ..reasons import LeftOut
 from ..recording.layout import VIDEO
 from ..recording.run import Recording, read_run
 from .timeline import older_timeline, timeline_figure
 from ..settings.values import Settings
-from ..steps.timeline import CORRECT, UNDONE, Timeline, nearest_time
+from ..steps.pairing import nearest_time
+from ..steps.timeline import CORRECT, UNDONE, Timeline
 from ..video.pictures import make_picture, small_picture
 from ..video.reading import read_frames
 
@@ -41,7 +43,7 @@ class Subject:
     episode: Path | None  # `None` for a run that was left out.
     run: Path | None  # `None` when the recording is gone, or is no longer what the episode was built from.
     settings: Settings
-    wishes: Wishes
+    wishes: RunDecisions
 
 
 def _spread(values: Sequence[int], count: int) -> list[int]:
@@ -69,7 +71,7 @@ def attempts(timeline: Timeline) -> list[tuple[list[int], list[int]]]:
         found.append((own.tolist(), list(range(first, min(stop, len(corrected))))))
     return found
 
-# %% ../../nbs/10_report/detail.ipynb #75faa300
+# %% ../../nbs/10_report/detail.ipynb #7a30e376
 def _seam(timeline: Timeline, step: int, jpeg: Callable[[int], bytes], settings: Settings) -> list[Markup]:
     before, after = (small_picture(jpeg(at), 230) for at in (step - 1, step))
     t = timeline.t[timeline.kept[step - 1 : step + 1]] - timeline.t[0]
@@ -128,7 +130,11 @@ def draw(subject: Subject) -> str:
         steps, names = len(timeline.kept), meta.get("state_names") or settings.names
     elif recording:
         plan = make_plan(recording, settings, subject.wishes)
-        timeline, steps, names = plan.timeline, len(plan.frames), settings.names
+        timeline, steps, names = (
+            plan.timeline,
+            len(frames := plan.pairing.frames if plan.pairing else np.zeros(0, int)),
+            settings.names,
+        )
     else:
         return ""
     seams, tried = np.flatnonzero(timeline.after_seam[:steps]).tolist(), attempts(timeline) if steps else []
@@ -142,13 +148,13 @@ def draw(subject: Subject) -> str:
             if not episode:
                 near_seams = [at for step in seams for at in range(max(step - 3, 0), min(step + 3, steps))]
                 decoded = _from_video(
-                    subject.run, plan.frames[[*strip, *near_seams, *(s for _, kept in tried for s in kept)]]
+                    subject.run, frames[[*strip, *near_seams, *(s for _, kept in tried for s in kept)]]
                 )
         except LeftOut:
             strip, seams, tried = (strip, seams, tried) if episode else ([], [], [])
 
     def jpeg(step: int) -> bytes:
-        return episode.frame(step).read_bytes() if episode else decoded[plan.frames[step]]
+        return episode.frame(step).read_bytes() if episode else decoded[frames[step]]
 
     def tile(data: bytes, grid_step: int, alt: str) -> Markup:
         caption = f"{timeline.t[grid_step] - timeline.t[0]:.1f} s"
@@ -164,7 +170,7 @@ def draw(subject: Subject) -> str:
                 png(timeline_figure(timeline, names)), "Joint angles over time, with stages, undone windows and seams"
             ),
             strip=kept_tiles(strip),
-            older=episode and episode.older,
+            older=episode and episode.by_older_script,
             seams=[_seam(timeline, step, jpeg, settings) for step in seams],
             attempts=[
                 (

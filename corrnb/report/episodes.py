@@ -5,16 +5,15 @@
 # %% auto #0
 __all__ = ['CACHE', 'MOST_BYTES', 'drawings', 'episodes_section']
 
-# %% ../../nbs/10_report/episodes.ipynb #a8128620
+# %% ../../nbs/10_report/episodes.ipynb #417a50e5
 from contextlib import closing
 
 from markupsafe import Markup
 
-from ..building.plan import Wishes
 from ..dataset.episode import ARRAYS
 from ..dataset.identity import digest_of, fingerprint, fingerprints
 from ..dataset.reader import REPORT, Dataset, Row
-from ..dataset.review import read_decisions, wishes_by_run
+from ..dataset.review import RunDecisions, decisions_by_run, read_decisions
 from ..files import listing, write_whole
 from ..pages import Section, render
 from .detail import Subject, draw
@@ -29,7 +28,7 @@ MOST_BYTES = 18_000_000
 _LOOK = 1  # Raise this when the drawing changes, so that cached ones are drawn again.
 
 
-def _subject(dataset: Dataset, row: Row, wishes: Wishes) -> Subject:
+def _subject(dataset: Dataset, row: Row, wishes: RunDecisions) -> Subject:
     run, episode = dataset.run_folder(row["run"]), dataset.episode(row["run"])
     sources = fingerprints(run) if run else {}
     if not row["used"]:
@@ -42,7 +41,7 @@ def _subject(dataset: Dataset, row: Row, wishes: Wishes) -> Subject:
 
 def drawings(dataset: Dataset, workers: int) -> dict[str, Markup]:
     """The drawings of the worst runs, worst first. A run that has not changed is not drawn again."""
-    cache, wishes = dataset.path / REPORT / CACHE, wishes_by_run(read_decisions(dataset.path))
+    cache, wishes = dataset.path / REPORT / CACHE, decisions_by_run(read_decisions(dataset.path))
     cache.parent.mkdir(exist_ok=True)
     cache.mkdir(exist_ok=True)
     rows = [
@@ -51,7 +50,7 @@ def drawings(dataset: Dataset, workers: int) -> dict[str, Markup]:
         if row["used"] or row["reason"].startswith(("check:", "too_few_steps"))
     ]
     subjects = {
-        row["run"]: _subject(dataset, row, wishes.get(row["run"], Wishes()))
+        row["run"]: _subject(dataset, row, wishes.get(row["run"], RunDecisions()))
         for row in rows[: dataset.settings.report_detail]
     }
     files = {stem: cache / f"{digest_of(stem)}-{subject.key}" for stem, subject in subjects.items()}

@@ -6,14 +6,13 @@
 __all__ = ['FIRST_FEW', 'MOST_CHANGES', 'MOST_EXPLAINED', 'anchor', 'opening', 'findings_list', 'runs_table', 'runs_section',
            'result_section', 'history']
 
-# %% ../../nbs/10_report/overview.ipynb #4ffcd568
+# %% ../../nbs/10_report/overview.ipynb #70df8d98
 import hashlib
 from collections.abc import Collection, Sequence
 
 from markupsafe import Markup
 
-from ..building.card import totals_in_words
-from ..dataset.reader import Dataset, Row, interruption
+from ..dataset.reader import Dataset, Row, interruption, totals_in_words
 from ..dataset.review import describe, read_decisions
 from ..pages import Section, render
 from .verdict import concerns, meaning, verdict, worst_first

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['STAGE_COLOURS', 'FATE_COLOURS', 'timeline_figure', 'older_timeline']
 
-# %% ../../nbs/10_report/timeline.ipynb #f6777444
+# %% ../../nbs/10_report/timeline.ipynb #289dfc20
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +13,9 @@ import numpy as np
 
 from ..arrays import Bools, stretches
 from ..pages import BLUE, GREEN, GREY, INK, ORANGE, PALETTE, PURPLE, RED, SKY, YELLOW
-from ..steps.timeline import CORRECT, CUT, KEPT, STAGES, UNDONE, Timeline
+from ..recording.layout import STAGES
+from ..robot import Robot
+from ..steps.timeline import CORRECT, CUT, KEPT, UNDONE, Timeline
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -84,4 +86,6 @@ def timeline_figure(timeline: Timeline, names: Sequence[str]) -> "Figure":
 def older_timeline(state: Any, fps: float, modes: Sequence[str]) -> Timeline:
     """An older script's episode as a timeline. It records only the steps that it kept."""
     stage = np.array([mode == "correct" for mode in modes] if len(modes) == len(state) else [0] * len(state), np.int64)
-    return Timeline(np.arange(len(state)) / fps, state, stage, np.full(len(state), KEPT))
+    return Timeline(
+        np.arange(len(state)) / fps, state, stage, np.full(len(state), KEPT), Robot.of_width(state.shape[1])
+    )

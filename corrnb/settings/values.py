@@ -79,7 +79,7 @@ class Stepping:
     task: str = "pick up the red block and place it in the box"
     state_names: tuple[str, ...] = ()  # Empty means j0, j1, … and gripper.
 
-# %% ../../nbs/01_base/08_settings.ipynb #8c8f211c
+# %% ../../nbs/01_base/08_settings.ipynb #be341c45
 @dataclass(frozen=True)
 class RunChecks:
     """The thresholds of the checks of one run."""
@@ -107,6 +107,7 @@ class RunChecks:
     blown_area: Amount = 50.0  # Per cent of the picture.
     blur_sharpness: Fraction = 0.25
     picture_quality_time: Amount = 0.5
+    stream_short_warn: Amount = 1.0
 
 # %% ../../nbs/01_base/08_settings.ipynb #e560c20a
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['RATE', 'STORIES', 'write_run', 'write_demo']
 
-# %% ../../nbs/16_simulation/02_demo.ipynb #15800460
+# %% ../../nbs/16_simulation/02_demo.ipynb #72308f9f
 import shutil
 from collections import deque
 from pathlib import Path
@@ -13,10 +13,10 @@ from pathlib import Path
 import numpy as np
 
 from ..arrays import Floats, Pixels
-from ..building.runs import is_simulated
 from ..errors import Refusal
 from ..files import PARTIAL, listing
 from ..recording.recorder import Recorder
+from ..recording.run import is_simulated
 from .scene import BOX, Scene, hand_at, pose_for
 from ..workers.local import cores
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['FORMAT', 'INFO', 'PICTURES', 'SPLITS', 'Record', 'Options', 'Made', 'make']
 
-# %% ../../nbs/14_vqa/make.ipynb #6638dca2
+# %% ../../nbs/14_vqa/make.ipynb #2ac1f954
 import math
 from collections import Counter
 from dataclasses import dataclass, field
@@ -14,11 +14,10 @@ from typing import Any
 
 import av
 
-from ..building.plan import Wishes
 from ..dataset.episode import Episode, check_format, read_stored
 from ..dataset.identity import fingerprint, fingerprints
 from ..dataset.reader import EPISODES, Dataset
-from ..dataset.review import read_decisions, wishes_by_run
+from ..dataset.review import RunDecisions, decisions_by_run, read_decisions
 from ..errors import Refusal
 from ..files import write_json, write_whole
 from ..reasons import Code, LeftOut
@@ -50,8 +49,8 @@ class Options:
         if not 0 <= self.margin < 1:
             raise Refusal(f"--margin is {self.margin:g}. Give seconds from 0 to below 1, such as 0.5.")
 
-# %% ../../nbs/14_vqa/make.ipynb #1f98120b
-def _trusted_folder(dataset: Dataset, episode: Episode, wishes: Wishes, margin: float) -> Path:
+# %% ../../nbs/14_vqa/make.ipynb #67b3d8f7
+def _trusted_folder(dataset: Dataset, episode: Episode, wishes: RunDecisions, margin: float) -> Path:
     """The run's folder. Raises `LeftOut`."""
     row, folder = dataset.index.get(episode.stem, {}), dataset.run_folder(episode.stem)
     if wishes.rejected or not row.get("used", True):
@@ -69,7 +68,7 @@ def _trusted_folder(dataset: Dataset, episode: Episode, wishes: Wishes, margin: 
     return folder
 
 
-def _ask(dataset: Dataset, episode: Episode, wishes: Wishes, options: Options, out: Path) -> list[Record]:
+def _ask(dataset: Dataset, episode: Episode, wishes: RunDecisions, options: Options, out: Path) -> list[Record]:
     """Choose a run's samples and write their pictures. Raises `LeftOut`."""
     folder, stem, settings = _trusted_folder(dataset, episode, wishes, options.margin), episode.stem, dataset.settings
     try:
@@ -129,7 +128,7 @@ def _write(out: Path, splits: dict[str, list[Record]], info: dict[str, Any]) -> 
     for split, path in staged.items():
         path.replace(out / f"{split}.json")
 
-# %% ../../nbs/14_vqa/make.ipynb #707d67e4
+# %% ../../nbs/14_vqa/make.ipynb #d0e802a5
 @dataclass(frozen=True)
 class Made:
     """What `make` wrote."""
@@ -156,12 +155,12 @@ def make(dataset: Dataset, options: Options, out: str | Path | None = None) -> M
     """Write `train.json`, `validation.json` and their pictures, by default to `{data_root}/vqa/{dataset}`."""
     out = Path(out).expanduser() if out else dataset.path.parent.parent / "vqa" / dataset.name
     _check_place(out, dataset)
-    wishes = wishes_by_run(read_decisions(dataset.path))
+    wishes = decisions_by_run(read_decisions(dataset.path))
     runs: dict[str, list[Record]] = {}
     skipped = {}
     for episode in progress(dataset.episodes(), "Asking"):
         try:
-            runs[episode.stem] = _ask(dataset, episode, wishes.get(episode.stem, Wishes()), options, out)
+            runs[episode.stem] = _ask(dataset, episode, wishes.get(episode.stem, RunDecisions()), options, out)
         except LeftOut as reason:
             skipped[episode.stem] = str(reason)
     if not runs:

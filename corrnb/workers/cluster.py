@@ -5,36 +5,37 @@
 # %% auto #0
 __all__ = ['WAIT', 'run_on_cluster']
 
-# %% ../../nbs/08_workers/02_cluster.ipynb #b5bf7036
+# %% ../../nbs/08_workers/02_cluster.ipynb #4c3977fa
 import threading
 import uuid
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from ..errors import Refusal
 from ..extras import require
-from .local import Crash, Item, Result, _Worker
+from .local import Crash, Item, Result, Worker
 
 WAIT = 10  # Seconds to wait for the scheduler, and for its first worker.
+_AT_ONCE = 2000  # Enough calls to keep any cluster busy without loading its scheduler with every run.
 _own = threading.local()
 
-
+# %% ../../nbs/08_workers/02_cluster.ipynb #8ab753b1
 def _call(function: Callable[[Any], Any], item: Any, token: Path) -> Any:
     if not token.exists():
         return OSError(2, "A Dask worker cannot see this folder; mount it there at the same path", str(token))
     if not hasattr(_own, "worker"):
-        _own.worker = _Worker()
+        _own.worker = Worker()
     return _own.worker.call(function, item)
 
-
-def run_on_cluster(
-    function: Callable[[Item], Result], items: Sequence[Item], address: str, shared: Sequence[Path]
-) -> Generator[tuple[Item, Result | Crash], None, None]:
-    """Each item with its result, as they finish. `shared` has a path for each item that its worker must see."""
+# %% ../../nbs/08_workers/02_cluster.ipynb #06478975
+@contextmanager
+def _connected(address: str) -> Iterator[Any]:
+    """A Dask client whose scheduler has a worker."""
     require("cluster", "distributed")
-    from distributed import Client, KilledWorker, as_completed
+    from distributed import Client
 
     try:
         client = Client(address, timeout=WAIT, set_as_default=False)
@@ -47,7 +48,35 @@ def run_on_cluster(
             raise Refusal(
                 f"The scheduler at {address} has no workers. Start some with `dask worker {address}`."
             ) from None
-        waiting, running = zip(items, shared, strict=True), dict[str, Item]()
+        yield client
+
+# %% ../../nbs/08_workers/02_cluster.ipynb #c5c2699b
+def _result(future: Any, address: str) -> Any:
+    from distributed import KilledWorker
+
+    try:
+        result = future.result()
+    except KilledWorker:
+        return Crash("every Dask worker that tried it died")
+    except Exception as error:  # Errors of the function itself come back as results, so this is the cluster's.
+        raise Refusal(
+            f"The cluster at {address} failed ({error!r}). Check that it is running and that its workers have "
+            "this version of corrnb, then build again."
+        ) from None
+    if isinstance(result, Exception):
+        raise result
+    return result
+
+# %% ../../nbs/08_workers/02_cluster.ipynb #cc8a1816
+def run_on_cluster(
+    function: Callable[[Item], Result], items: Sequence[Item], address: str, shared: Sequence[Path]
+) -> Generator[tuple[Item, Result | Crash], None, None]:
+    """Each item with its result, as they finish. `shared` has a path for each item that its worker must see."""
+    with _connected(address) as client:
+        from distributed import as_completed
+
+        waiting = zip(items, shared, strict=True)
+        running: dict[str, Item] = {}
         finished = as_completed(loop=client.loop)
 
         def submit(count: int) -> None:
@@ -55,18 +84,8 @@ def run_on_cluster(
                 running[key := f"corrnb-{uuid.uuid4().hex}"] = item
                 finished.add(client.submit(_call, function, item, token, key=key))
 
-        submit(2000)  # Enough to keep any cluster busy without loading its scheduler with every run.
+        submit(_AT_ONCE)
         for future in finished:
-            try:
-                result = future.result()
-            except KilledWorker:
-                result = Crash("every Dask worker that tried it died")
-            except Exception as error:
-                raise Refusal(
-                    f"The cluster at {address} failed ({error!r}). Check that it is running and that its workers have "
-                    "this version of corrnb, then build again."
-                ) from None
-            if isinstance(result, Exception):
-                raise result
+            result = _result(future, address)
             submit(1)
             yield running.pop(future.key), result

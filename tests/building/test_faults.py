@@ -1,6 +1,9 @@
 """A full disk, a read-only or vanishing drive, Ctrl-C, a crashing worker and a run that is still being recorded."""
 
+import ctypes
+import json
 import os
+import re
 import resource
 import shutil
 import signal
@@ -10,7 +13,7 @@ import threading
 import psutil
 import pytest
 from building.survival import BUILD, all_whole, contents, gone, staging, start, wait_for
-from support import command, edit, snapshot, write_run
+from support import ROOT, codes, command, edit, snapshot, write_run
 
 from corrnb.cli.main import main
 
@@ -118,7 +121,7 @@ def test_a_worker_that_crashes_costs_only_its_run(built):
         (worker,) = (child for child in psutil.Process().children() if "serve()" in " ".join(child.cmdline()))
         worker.send_signal(signal.SIGSEGV)
 
-    assert disturbed_build(built, crash).startswith("unreadable:top.mp4 (building the run crashed")
+    assert disturbed_build(built, crash).startswith("internal_error (corrnb failed while building")
     assert built.build(image_side=2000).done == {"pi05_a": "built", "pi05_b": "unchanged"}
 
 
@@ -141,3 +144,45 @@ def test_runs_past_the_limits_are_refused_under_a_cap_on_memory(built):
     assert done.returncode == 0 and "2 episodes from 5 runs" in done.stdout
     for cause in ("6 hours at most", "limit of 256 MB", "limit of 35,389,440 pixels"):
         assert cause in done.stdout
+
+
+def as_an_ordinary_user():
+    """Root may read anything, so it gives that up, for this process and all that it starts."""
+    for capability in (1, 2) if os.geteuid() == 0 else ():  # CAP_DAC_OVERRIDE and CAP_DAC_READ_SEARCH.
+        assert ctypes.CDLL(None).prctl(24, capability, 0, 0, 0) == 0  # PR_CAPBSET_DROP.
+
+
+@pytest.mark.parametrize("part", ["", "recording", "recording/states.csv", "recording/top.mp4", "log.jsonl"])
+def test_a_run_that_may_not_be_read_stops_no_other(built, part):
+    closed = [run / part for run in (built.a, write_run(built.runs, "pi05_new", seconds=9))]
+    for path in closed:
+        path.chmod(0)
+    done = command("corrnb", *BUILD, cwd=built.path, preexec_fn=as_an_ordinary_user)
+    for path in closed:
+        path.chmod(0o755)
+    index = json.loads((built.dataset / "index.json").read_text())
+    assert done.returncode == 0 and index["pi05_b"]["used"] and codes(index["pi05_a"])["source_lost"] == "warn"
+    assert re.match(r"unreadable:.*Permission denied.*permissions", index["pi05_new"]["reason"])
+    assert built.build().totals["episodes"] == 3 and not built.withdrawn.exists()
+
+
+SLIP = """
+import corrnb.checks.motion as motion
+real = motion.seam_jump
+motion.seam_jump = lambda timeline, settings: 1 / 0 if len(timeline.seams) else real(timeline, settings)
+"""
+
+
+@pytest.mark.parametrize("way", ["corrnb", "papermill"])
+def test_an_error_of_ours_is_called_ours_and_costs_no_episode(built, way):
+    (built.path / "sitecustomize.py").write_text(SLIP)
+    paths = os.pathsep.join([str(built.path), str(ROOT)])
+    words = [*BUILD, "--force"] if way == "corrnb" else [ROOT / "nbs/build.ipynb", "-y", "{dataset: mine, force: true}"]
+    before = snapshot(built.episodes)
+    done = command(way, *words, cwd=built.path, env={**os.environ, "PYTHONPATH": paths})
+    assert done.returncode == 70 and "no fault of your files" in done.stdout and "unreadable" not in done.stdout
+    for text in (done.stdout, (built.dataset / "errors.log").read_text()):
+        assert "Traceback" in text and "ZeroDivisionError" in text
+    row = json.loads((built.dataset / "index.json").read_text())["pi05_a"]
+    assert "internal_error" in codes(row) and "source_lost" not in codes(row) and snapshot(built.episodes) == before
+    assert built.build().status == 0 and not (built.dataset / "errors.log").exists()

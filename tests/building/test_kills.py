@@ -131,4 +131,4 @@ def test_a_kill_before_any_rename_loses_nothing(built):
         ):
             break
         check_after_kill(built, "withdrawal", expected)
-    assert renames == 7  # Two withdrawals, an episode out and one in, and the dataset's three files.
+    assert renames == 7  # Three withdrawals, an episode in, and the dataset's three files.

@@ -11,6 +11,7 @@ from support import REWIND, T0, edit, set_result, write_run
 
 from corrnb.building.plan import make_plan
 from corrnb.reasons import LeftOut
+from corrnb.recording import layout
 from corrnb.recording.run import read_run
 from corrnb.settings.load import with_values
 from corrnb.settings.values import Settings
@@ -35,7 +36,11 @@ def outcome(run, **values):
     except LeftOut as reason:
         return str(reason)
     timeline = plan.timeline
-    return (timeline.state[timeline.kept].tolist(), plan.frames.tolist()) if plan.reason == "ok" else plan.reason
+    return (
+        (timeline.state[timeline.kept].tolist(), plan.pairing.frames.tolist())
+        if str(plan.reason) == "ok"
+        else str(plan.reason)
+    )
 
 
 def shuffled(text, seed):
@@ -123,7 +128,7 @@ FAULTS = [
 def test_the_first_rule_that_fails_gives_the_reason(run):
     for reason, spoil in reversed(FAULTS):
         spoil(run)
-        assert outcome(run) == reason
+        assert outcome(run).split(" (")[0] == reason
 
 
 @pytest.mark.parametrize(

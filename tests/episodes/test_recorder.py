@@ -87,3 +87,15 @@ def test_the_demo_is_seeded_and_never_replaces_other_files(tmp_path):
     assert snapshot(write_demo(tmp_path / "demo", runs=1)[0]) == first
     with pytest.raises(corrnb.Refusal, match="not a demo run"):
         write_demo(tmp_path)
+
+
+@pytest.mark.parametrize("failed", [-1, None, [], [1.0, 2.0], [None] * 6])
+def test_a_failed_read_costs_only_that_reading(project, failed):
+    with corrnb.Recorder(project.a, fps=10) as recorder:
+        recorder.joints(-1, ts=0)
+        for tick in range(50):
+            recorder.joints(failed if tick == 20 else [10 + tick] * 6, ts=tick / 10)
+            recorder.frame(None if tick == 30 else np.full((48, 64, 3), 5 * tick, np.uint8), ts=tick / 10)
+        recorder.outcome("success")
+    episode = project.build().dataset.episode("pi05_a")
+    assert episode.meta["failed_reads"] == 2 and episode.arrays()["state"][20, 0] == pytest.approx(30)

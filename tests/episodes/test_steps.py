@@ -5,7 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import T0
 
-from corrnb.building.plan import Wishes, make_plan
+from corrnb.building.plan import make_plan
+from corrnb.dataset.review import RunDecisions
 from corrnb.recording.logs import Log
 from corrnb.recording.run import Recording
 from corrnb.recording.signals import FrameLog, States
@@ -33,18 +34,19 @@ def recording(seed, windows, stages):
 @given(st.integers(0, 999), spans, spans, stages)
 def test_no_kept_step_or_picture_is_undone_cut_or_of_another_stage(seed, windows, cuts, stages):
     run = recording(seed, windows, stages)
-    plan = make_plan(run, Settings(checks="warn"), Wishes(cuts=cuts))
+    plan = make_plan(run, Settings(checks="warn"), RunDecisions(cuts=cuts))
 
     def usable(t):
         stage = ["model", *(name for began, name in sorted(stages) if began <= t)][-1]
         return stage in ("model", "correct") and not any(start <= t <= end for start, end in windows + cuts)
 
     kept = plan.timeline.t[plan.timeline.kept]
-    assert all(map(usable, kept)) and all(map(usable, run.frames.times[plan.frames]))
+    assert all(map(usable, kept))
+    assert plan.pairing is None or all(map(usable, run.frames.times[plan.pairing.frames]))
     assert plan.timeline.t[plan.timeline.joined].tolist() == [t for t in GRID.tolist() if usable(t)]
-    if plan.reason == "ok":
+    if str(plan.reason) == "ok":
         candidates = np.array([t for t in run.frames.times if usable(t)])
-        assert plan.frame_times.tolist() == [candidates[np.abs(candidates - t).argmin()] for t in kept]
+        assert plan.pairing.times.tolist() == [candidates[np.abs(candidates - t).argmin()] for t in kept]
         assert np.array_equal(plan.timeline.actions()[:-1, :-1], plan.timeline.state[plan.timeline.kept[1:], :-1])
 
 
