@@ -13,8 +13,9 @@ from support import BIN, REWIND, ROOT, T0, barcode, barcoded, command, snapshot,
 import corrnb
 from corrnb import Refusal
 from corrnb.dataset.review import decide
-from corrnb.export import export_dataset, folder, layout, sampling_weights
+from corrnb.export import export_dataset, folder, sampling_weights
 from corrnb.files import locked
+from corrnb.lerobot import layout
 
 FORMATS = ["lerobot-v2.1", "lerobot-v3"]
 

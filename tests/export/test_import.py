@@ -12,8 +12,8 @@ from support import KIT, barcode, barcoded, command, edit, set_result, snapshot,
 import corrnb
 from corrnb import Refusal
 from corrnb.export import export_dataset, import_lerobot
-from corrnb.export.clips import copy_clip
-from corrnb.export.layout import DATA_V2, VIDEO_V2
+from corrnb.export.importing import copy_clip
+from corrnb.lerobot.layout import DATA_V2, VIDEO_V2
 from corrnb.video.reading import read_frames
 
 STEPS = 121

@@ -4,9 +4,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from corrnb.export.pieces import crossing
-from corrnb.export.statistics import of_table, pooled
-from corrnb.export.weights import episode_weights
+from corrnb.export.training import crossing, episode_weights
+from corrnb.lerobot.statistics import of_table, pooled
 
 tables = arrays(np.float32, st.tuples(st.integers(1, 30), st.just(2)), elements=st.floats(-1e6, 1e6, width=32))
 shares = st.sampled_from([0, 0.1, 0.5, 1])
