@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['MARKER', 'states_csv', 'copy_clip', 'write_run', 'same_episode', 'ImportResult', 'import_lerobot']
 
-# %% ../../nbs/12_export/06_importing.ipynb #a9f04752
+# %% ../../nbs/12_export/06_importing.ipynb #01344d97
 import json
 import re
 import shlex
@@ -34,7 +34,7 @@ from ..recording.run import MIN_OVERLAP
 from ..recording.signals import read_states
 from ..settings.load import dataset_name, load_settings
 from ..settings.values import Reading, Settings
-from ..steps.timeline import nearest_time
+from ..steps.pairing import nearest_time
 from ..video.pictures import make_picture
 from ..video.reading import copy_between, read_frames
 from ..video.writing import fitted, write_video

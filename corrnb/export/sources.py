@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Source', 'read_source', 'Jpegs', 'kinds', 'gather']
 
-# %% ../../nbs/12_export/02_sources.ipynb #06a0f7a8
+# %% ../../nbs/12_export/02_sources.ipynb #b5874344
 import json
 import zlib
 from collections.abc import Sequence
@@ -19,7 +19,7 @@ from ..arrays import Bools, Size
 from ..dataset.compare import compare, episodes_to_compare
 from ..dataset.episode import META, Episode, check_format
 from ..dataset.reader import Dataset, interruption
-from ..dataset.review import read_decisions, wishes_by_run
+from ..dataset.review import decisions_by_run, read_decisions
 from ..errors import Refusal, counted
 from ..text import garbled
 from ..video.reading import MAX_PIXELS
@@ -118,13 +118,13 @@ class Jpegs:
             "that makes the picture anew from its recording."
         )
 
-# %% ../../nbs/12_export/02_sources.ipynb #6b248249
+# %% ../../nbs/12_export/02_sources.ipynb #a7350e2b
 def _read_sources(dataset: Dataset, demonstration: bool) -> list[Source]:
     sources = [read_source(dataset, episode, demonstration) for episode in episodes_to_compare(dataset)]
     lost = {stem for stem, row in dataset.index.items() if row["used"]} - {source.episode.stem for source in sources}
     if lost and not dataset.interrupted:
         raise Refusal(f"{dataset.path} has lost the episode {min(lost)}, which its index calls used. Build it again.")
-    decisions = wishes_by_run(read_decisions(dataset.path))
+    decisions = decisions_by_run(read_decisions(dataset.path))
     for episode in (source.episode for source in sources):
         decided = decisions.get(episode.stem)
         if decided and (decided.rejected or any(list(cut) not in episode.meta.get("cuts", []) for cut in decided.cuts)):
