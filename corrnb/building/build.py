@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Build', 'Progress', 'build_dataset']
 
-# %% ../../nbs/09_building/08_build.ipynb #cb54dc42
+# %% ../../nbs/09_building/08_build.ipynb #3f6f05d1
 import errno
 import sys
 from collections.abc import Callable, Sequence
@@ -20,6 +20,7 @@ from .summary import close_build
 from ..dataset import store
 from ..dataset.compare import compare
 from ..dataset.episode import Episode, check_format, read_stored
+from ..dataset.identity import same_recording
 from ..dataset.reader import INDEX, INFO, Dataset, Row, dataset_folder, open_dataset
 from ..dataset.review import decisions_by_run, is_pending, read_decisions
 from ..errors import Refusal, nearest, printable
@@ -205,13 +206,24 @@ def _absent(dataset: Dataset, stem: str, request: _Request) -> Found:
     folder = dataset.run_folder(stem) or request.root / stem
     return Found.at(folder.with_name(f"{stem}@lost") if folder in request.runs else folder)
 
-# %% ../../nbs/09_building/08_build.ipynb #48f712f2
+# %% ../../nbs/09_building/08_build.ipynb #56512f3a
+def _found(dataset: Dataset, episodes: dict[str, Episode], request: _Request) -> list[Found]:
+    found = [Found.at(run) for run in request.runs]
+    here = {nfc(run.folder.name): run for run in found}
+    for folder in filter(None, map(dataset.run_folder, sorted(_overdue(dataset, episodes)))):
+        run = Found.at(folder)
+        copy = here.get(nfc(folder.name))
+        if copy and (place_of(copy.folder) == place_of(folder) or same_recording(copy.identity, run.identity)):
+            continue
+        if run.sources:
+            found.append(run)
+    return found
+
+# %% ../../nbs/09_building/08_build.ipynb #7e4d5906
 def _choose(request: _Request) -> tuple[Dataset, dict[str, Episode], dict[str, Found]]:
     """The dataset and its episodes under their new names, and the runs to look at."""
     dataset, episodes = _open(request)
-    elsewhere = [dataset.run_folder(stem) for stem in sorted(_overdue(dataset, episodes))]
-    folders = {place_of(run): run for run in [*filter(None, elsewhere), *request.runs]}
-    found = [run for run in map(Found.at, folders.values()) if run.sources or run.folder in request.runs]
+    found = _found(dataset, episodes, request)
     matching = match_runs(dataset, {*dataset.index, *dataset.notes, *episodes}, found)
     request.notices.extend(follow(dataset, matching))
     if matching.renamed or matching.replaced:

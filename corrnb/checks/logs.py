@@ -33,7 +33,7 @@ def rewind_unlogged(recording: Recording, settings: Settings, cuts: Spans = ()) 
     found = worst("rewind_unlogged", away, begins - recording.t0, limit, limit, "rewind", message)
     return found if len(spans) else [{**f, "value": None} for f in found]
 
-# %% ../../nbs/06_checks/01_logs.ipynb #476e5913
+# %% ../../nbs/06_checks/01_logs.ipynb #96d48903
 def stage_unknown(recording: Recording) -> list[Finding]:
     """Stages that are none of our five words."""
     stages = recording.states.stages
@@ -43,7 +43,8 @@ def stage_unknown(recording: Recording) -> list[Finding]:
     names = sorted({stages[at] for at in unknown})
     message = (
         f"An unknown stage ({quoted(names)}) begins {counted(len(unknown), 'time')}, and its steps are not trained on. "
-        f"Map it to {', '.join(STAGES[:-1])} or ignore in the setting words, as in words = policy:model, teleop:correct."
+        f"Map it to {', '.join(STAGES[:-1])} or ignore in the setting words, as in "
+        "words = policy:model, teleop:correct."
     )
     return [finding("stage_unknown", message, t=recording.states.stage_times[unknown[0]] - recording.t0)]
 

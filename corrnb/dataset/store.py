@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['own_episodes', 'begin', 'end', 'withdraw', 'publish', 'rename_runs', 'recover']
 
-# %% ../../nbs/07_dataset/05_store.ipynb #2e5399af
+# %% ../../nbs/07_dataset/05_store.ipynb #793be039
 import os
 import shutil
 from collections.abc import Collection, Mapping
@@ -15,7 +15,8 @@ from typing import Any
 
 from .episode import META, RECORD, Episode, check_format, read_stored
 from .identity import fingerprint, withdrawn_path
-from .reader import CARD, EPISODES, INDEX, REVIEW, WORK
+from .reader import CARD, EPISODES, INDEX, WORK
+from .review import changing_decisions
 from ..errors import Refusal
 from ..files import PARTIAL, child, listing, nfc, swap, write_json
 
@@ -123,7 +124,7 @@ def rename_runs(dataset: Path, episodes: Mapping[str, str | None], files: Mappin
     write_json(dataset / WORK / _JOURNAL, journal)
     _finish_renaming(dataset)
 
-# %% ../../nbs/07_dataset/05_store.ipynb #622cfd43
+# %% ../../nbs/07_dataset/05_store.ipynb #478c5a2a
 def recover(dataset: Path) -> None:
     """Put right what a killed build left."""
     if (dataset / WORK / _JOURNAL).exists():
@@ -132,5 +133,5 @@ def recover(dataset: Path) -> None:
     for leftover in listing(dataset / WORK):
         shutil.rmtree(leftover, ignore_errors=True)
     for partial in dataset.glob(f".*{PARTIAL}"):
-        if not partial.name.startswith(f".{REVIEW}"):
+        with changing_decisions(dataset):
             partial.unlink(missing_ok=True)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['SIDE_FILE', 'NORM_STATS', 'WEIGHTS', 'ExportOptions', 'ExportResult', 'export_dataset']
 
-# %% ../../nbs/12_export/04_exporting.ipynb #22e681e6
+# %% ../../nbs/12_export/04_exporting.ipynb #bd335c99
 import io
 import warnings
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -19,7 +19,7 @@ from PIL import Image
 from tqdm import tqdm
 
 from ..arrays import Arrays, Pixels, Size, parse_size
-from ..checks.ranges import narrow_columns
+from ..checks.across import narrow_columns
 from ..dataset.reader import CARD, Dataset, open_dataset
 from ..errors import Refusal, counted
 from .folder import destination, whole_folder, write_marker

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['given_settings', 'BuildNotebook']
 
-# %% ../../nbs/17_running/04_build_notebook.ipynb #1d4dd483
+# %% ../../nbs/17_running/04_build_notebook.ipynb #931fde33
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -14,6 +14,7 @@ from typing import Any
 from ..api import BuildResult, build
 from ..dataset.reader import open_dataset
 from ..errors import Refusal
+from ..export import export_built
 from ..pages import Section
 from ..report.report import Report
 from .plugin import finish
@@ -27,7 +28,7 @@ def given_settings(parameters: Mapping[str, Any]) -> dict[str, Any]:
     given = {name: parameters[name] for name in _SETTINGS if parameters.get(name)} | (parameters.get("values") or {})
     return given | {"trim_mid_idle": False} if parameters.get("no_trim_mid_idle") else given
 
-# %% ../../nbs/17_running/04_build_notebook.ipynb #448e469f
+# %% ../../nbs/17_running/04_build_notebook.ipynb #b82bd2ec
 class BuildNotebook:
     """A build, as the cells of `build.ipynb` go through it. `parameters` are the notebook's variables."""
 
@@ -50,10 +51,8 @@ class BuildNotebook:
         return getattr(self.report, name) if self.report else None
 
     def _export(self) -> str:
-        from corrnb.export.parameters import export_built
-
         names = ("export", "export_out", "export_with", "split_at_seams", "export_options")
-        return str(export_built(self.result.dataset, *(self.parameters[name] for name in names)))
+        return export_built(self.result.dataset, *(self.parameters[name] for name in names))
 
     def finish(self) -> None:
         """Save the report, export if that was asked for, and tell papermill how it went."""

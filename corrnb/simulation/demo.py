@@ -5,9 +5,10 @@
 # %% auto #0
 __all__ = ['RATE', 'STORIES', 'write_run', 'write_demo']
 
-# %% ../../nbs/16_simulation/02_demo.ipynb #72308f9f
+# %% ../../nbs/16_simulation/02_demo.ipynb #1668ad45
 import shutil
 from collections import deque
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -26,12 +27,16 @@ STORIES = (
     *("corrected", "camera_frozen", "rewind_unlogged", "rewind_short", "camera_late", "clean"),
 )
 
-
-class _Rollout:
-    """An arm, a policy and an operator, acting out one story."""
+# %% ../../nbs/16_simulation/02_demo.ipynb #9909af15
+class _Arm:
+    """A simulated arm that is being recorded."""
 
     def __init__(self, recorder: Recorder, story: str, rng: np.random.Generator, start: float) -> None:
-        self.recorder, self.story, self.rng, self.start, self.ticks = recorder, story, rng, start, 0
+        self.recorder = recorder
+        self.story = story
+        self.rng = rng
+        self.start = start
+        self.ticks = 0
         self.home = pose_for(np.array([168.0, 120.0]) + rng.normal(0, 2, 2), 0)
         self.scene = Scene(self.home, block=rng.uniform([70, 72], [122, 112]))
         self.delayed: deque[Pixels] = deque(maxlen=7 if story == "camera_late" else 1)
@@ -42,7 +47,8 @@ class _Rollout:
         return round(self.start + self.ticks / RATE, 4)
 
     def move(self, target: Floats, seconds: float) -> None:
-        origin, ticks = self.scene.joints, max(round(seconds * RATE), 1)
+        origin = self.scene.joints
+        ticks = max(round(seconds * RATE), 1)
         for tick in range(1, ticks + 1):
             self.scene.joints = origin + (target - origin) * (1 - np.cos(np.pi * tick / ticks)) / 2
             if self.scene.holding:
@@ -66,8 +72,13 @@ class _Rollout:
     def grip(self, closed: bool) -> None:
         self.recorder.gripper(closed, self.now)
         near = np.linalg.norm(hand_at(self.scene.joints) - self.scene.block) < 8
-        self.scene.closed, self.scene.holding = closed, bool(closed and near)
+        self.scene.closed = closed
+        self.scene.holding = bool(closed and near)
         self.wait(0.5)
+
+# %% ../../nbs/16_simulation/02_demo.ipynb #13b4e05c
+class _Rollout(_Arm):
+    """A policy and an operator, acting out one story."""
 
     def jog(self, target: Floats) -> None:
         """Key presses: one joint at a time, a few degrees each, with a wait after every press."""
@@ -79,7 +90,9 @@ class _Rollout:
     def miss_and_rewind(self, aim: Floats, lowered: float) -> None:
         """The policy goes wide of `aim`, and the operator takes it back."""
         self.wait(0.2)
-        began, pose, closed = self.now, self.scene.joints, self.scene.closed
+        began = self.now
+        pose = self.scene.joints
+        closed = self.scene.closed
         self.go(aim + np.array([-22, self.rng.uniform(-16, 16)]), lowered, 1.3)
         if self.story == "block_knocked":
             self.scene.block = self.scene.block + [-6, -24]
@@ -88,7 +101,7 @@ class _Rollout:
         self.stage("rewind")
         if not closed:
             self.grip(False)
-        self.move(pose + (self.story == "rewind_short") * np.array([-7, 0, 0, 0, 0, 0]), 1.1)
+        self.move(pose + [-7, 0, 0, 0, 0, 0] if self.story == "rewind_short" else pose, 1.1)
         if self.story != "rewind_unlogged":
             self.recorder.rewind(began, self.now)
         self.stage("wait")
@@ -99,7 +112,8 @@ class _Rollout:
 
     def correct(self, aim: Floats, lowered: float) -> None:
         if self.story == "correction_cancelled":
-            began, pose = self.stage("correct"), self.scene.joints
+            began = self.stage("correct")
+            pose = self.scene.joints
             self.jog(pose + [9, 0, 0, 0, 0, 0])
             self.stage("rewind")
             self.move(pose, 0.7)
@@ -118,7 +132,7 @@ class _Rollout:
         if self.story not in ("clean", "failure", "camera_frozen", "camera_late"):
             self.miss_and_rewind(self.scene.block, 1)
             self.correct(self.scene.block, 0.3)
-        self.go(self.scene.block + (self.story == "failure") * np.array([-20, 12]), 1, 1.1)
+        self.go(self.scene.block + [-20, 12] if self.story == "failure" else self.scene.block, 1, 1.1)
         self.grip(True)
         self.go(hand_at(self.scene.joints), 0, 0.8)
         self.frozen = self.story == "camera_frozen"
@@ -134,18 +148,16 @@ class _Rollout:
         self.move(self.home, 1.0)
         return "failure" if self.story == "failure" else "success"
 
-
+# %% ../../nbs/16_simulation/02_demo.ipynb #de2402b3
 def write_run(folder: Path, story: str, seed: int, number: int = 0) -> None:
     """Write one simulated run that acts out `story`, one of `STORIES`."""
     with Recorder(folder, fps=RATE // 2, simulated=True) as recorder:
         rollout = _Rollout(recorder, story, np.random.default_rng([abs(seed), number]), start=1.8e9 + 120 * number)
         recorder.outcome(rollout.play())
 
-
+# %% ../../nbs/16_simulation/02_demo.ipynb #7bf81d28
 def write_demo(folder: Path, runs: int = len(STORIES), seed: int = 0) -> list[Path]:
     """Write simulated runs into `folder`, whole or not at all. It replaces an earlier demo and nothing else."""
-    from concurrent.futures import ThreadPoolExecutor
-
     folder = folder.expanduser().resolve()
     if runs < 1:
         raise Refusal(f"The demo cannot have {runs} runs. Ask for 1 or more.")

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['SIZE', 'BASE', 'LINKS', 'BOX', 'hand_at', 'pose_for', 'Scene']
 
-# %% ../../nbs/16_simulation/01_scene.ipynb #53c9399e
+# %% ../../nbs/16_simulation/01_scene.ipynb #6cafa93c
 import math
 from dataclasses import dataclass, field
 
@@ -15,18 +15,20 @@ import numpy as np
 from ..arrays import Floats, Pixels
 
 SIZE = (320, 240)
-BASE, LINKS, BOX = np.array([160.0, 226.0]), (112.0, 104.0), np.array([250.0, 112.0])
+BASE = np.array([160.0, 226.0])
+LINKS = (112.0, 104.0)
+BOX = np.array([250.0, 112.0])
 
-
+# %% ../../nbs/16_simulation/01_scene.ipynb #10faf040
 def _direction(degrees: float) -> Floats:
     return np.array([math.sin(math.radians(degrees)), -math.cos(math.radians(degrees))])
 
-
+# %% ../../nbs/16_simulation/01_scene.ipynb #c6de66e6
 def hand_at(joints: Floats) -> Floats:
     """Where the hand is."""
     return np.asarray(BASE + LINKS[0] * _direction(joints[0]) + LINKS[1] * _direction(joints[0] + joints[1]))
 
-
+# %% ../../nbs/16_simulation/01_scene.ipynb #16e2d61a
 def pose_for(place: Floats, lowered: float, turn: float = 0.0) -> Floats:
     """The joints that put the hand over `place`, `lowered` from 0 (up) to 1 (on the table)."""
     x, y = place - BASE
@@ -35,7 +37,7 @@ def pose_for(place: Floats, lowered: float, turn: float = 0.0) -> Floats:
     swing, bend = math.degrees(swing), math.degrees(bend)
     return np.array([swing, bend, 20 * lowered - 30, 0.08 * swing, 40 - 9 * lowered - 0.1 * bend, turn])
 
-# %% ../../nbs/16_simulation/01_scene.ipynb #893655ce
+# %% ../../nbs/16_simulation/01_scene.ipynb #3c05a120
 def _table() -> Pixels:
     rng = np.random.default_rng(0)
     grain = cv2.resize(rng.normal(0, 5, (60, 5)), SIZE, interpolation=cv2.INTER_CUBIC)
@@ -51,12 +53,12 @@ def _table() -> Pixels:
     cv2.putText(table, "simulated", (5, 233), cv2.FONT_HERSHEY_SIMPLEX, 0.4, (90, 70, 45), 1, cv2.LINE_AA)
     return table
 
-
+# %% ../../nbs/16_simulation/01_scene.ipynb #aff96739
 def _bar(picture: Pixels, a: Floats, b: Floats, colour: tuple[int, int, int], width: int) -> None:
     start, end = (tuple((16 * point).astype(int).tolist()) for point in (a, b))
     cv2.line(picture, start, end, colour, width, cv2.LINE_AA, 4)
 
-
+# %% ../../nbs/16_simulation/01_scene.ipynb #cfb09fe2
 @dataclass
 class Scene:
     """What is on the table, and how to draw it."""
@@ -70,10 +72,12 @@ class Scene:
 
     def draw(self) -> Pixels:
         """The camera's picture, in RGB."""
-        picture, hand = self.table.copy(), hand_at(self.joints)
-        elbow, height = BASE + LINKS[0] * _direction(self.joints[0]), (-10 - self.joints[2]) / 20
+        picture = self.table.copy()
+        elbow = BASE + LINKS[0] * _direction(self.joints[0])
+        height = (-10 - self.joints[2]) / 20
         along = _direction(self.joints[0] + self.joints[1])
-        wrist, shadow = hand - 19 * along, np.array([3.0, 4.0]) * (1 + 2 * height)
+        wrist = hand_at(self.joints) - 19 * along
+        shadow = np.array([3.0, 4.0]) * (1 + 2 * height)
         _bar(picture, BASE + shadow, elbow + shadow, (70, 88, 84), 17)
         _bar(picture, elbow + shadow, wrist + shadow, (70, 88, 84), 13)
         half = 7 + 2 * height * self.holding
@@ -91,13 +95,8 @@ class Scene:
             root = wrist + side * across * ((9 if self.holding else 3) if self.closed else 15)
             _bar(picture, root, root + 25 * along, (28, 30, 34), 4)
         if self.person is not None:
-            _bar(picture, self.person - [150, 60], self.person - [14, 6], (222, 170, 138), 20)
+            palm = self.person - [14, 6]
+            _bar(picture, self.person - [150, 60], palm, (222, 170, 138), 20)
             for finger in (-30, -10, 10, 30):
-                _bar(
-                    picture,
-                    self.person - [14, 6],
-                    self.person - [14, 6] + 24 * _direction(112 + finger),
-                    (222, 170, 138),
-                    6,
-                )
+                _bar(picture, palm, palm + 24 * _direction(112 + finger), (222, 170, 138), 6)
         return picture

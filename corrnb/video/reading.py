@@ -211,7 +211,7 @@ def read_by_shortcut(path: Path, wanted: Ints, use: Use[T], threads: int = 1) ->
         return None
     return results if len(results) == len(wanted) else None
 
-# %% ../../nbs/02_video/02_reading.ipynb #f8fd06ad
+# %% ../../nbs/02_video/02_reading.ipynb #9761f32f
 def read_frames(path: Path, positions: Iterable[int], use: Use[T], threads: int = 1) -> dict[int, T]:
     """`use(position, frame)` for each position in the video, by position. Raises `LeftOut` for a bad video.
 
@@ -223,7 +223,8 @@ def read_frames(path: Path, positions: Iterable[int], use: Use[T], threads: int 
     try:
         return read_by_shortcut(path, wanted, use, threads) or read_in_order(path, wanted, use, threads)
     except av.FFmpegError as error:
-        raise unreadable(path, f"it cannot be decoded: {error.strerror}. Restore it from a copy") from None
+        fix = "Check the drive and the file's permissions" if isinstance(error, OSError) else "Restore it from a copy"
+        raise unreadable(path, f"it cannot be decoded: {error.strerror}. {fix}") from None
 
 # %% ../../nbs/02_video/02_reading.ipynb #89af4411
 def _packets_between(path: Path, start: float, end: float) -> Iterator[Any]:
