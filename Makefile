@@ -4,7 +4,7 @@ export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 BIN := $(VENV)/bin/
 INSTALL := $(BIN)python -m pip install --quiet -c constraints.txt
 
-.PHONY: run setup test lab export bench interop
+.PHONY: run setup test lab export examples bench interop
 
 run: $(VENV)/base
 	$(BIN)papermill nbs/build.ipynb -p dataset corr_v1
@@ -15,9 +15,10 @@ test: $(VENV)/all
 	$(BIN)ruff check .
 	$(BIN)ruff format --check .
 	$(BIN)mypy
+	$(BIN)lint-imports --no-cache
 	$(BIN)python tests/export_in_sync.py
 	$(BIN)nbdev_test
-	$(BIN)pytest
+	$(BIN)pytest --numprocesses auto --dist loadfile
 
 lab: $(VENV)/lab
 	$(BIN)jupyter lab nbs/explore.ipynb --LabApp.news_url=None --LabApp.extension_manager=readonly \
@@ -26,6 +27,12 @@ lab: $(VENV)/lab
 export: $(VENV)/all
 	$(BIN)nbdev-clean
 	$(BIN)nbdev-export
+
+# Runs the source notebooks again and stores their outputs. NBS=nbs/05_steps/*.ipynb runs only those.
+NBS ?= nbs/index.ipynb nbs/[0-9]*/*.ipynb
+examples: export
+	$(BIN)jupyter execute --inplace $(NBS)
+	$(BIN)nbdev-clean
 
 bench: $(VENV)/all
 	$(BIN)python benchmarks/build.py

@@ -60,7 +60,9 @@ def build(runs, *more, fresh=True, report=False, watch=False):
 
 def reference(kind, runs):
     needed = runs.parent / "needed.json"
-    needed.write_text(json.dumps(make_plan(read_run(runs / "pi05_0000", Settings()), Settings()).frames.tolist()))
+    needed.write_text(
+        json.dumps(make_plan(read_run(runs / "pi05_0000", Settings()), Settings()).pairing.frames.tolist())
+    )
     cost = measure(sys.executable, Path(__file__).with_name("references.py"), kind, runs, needed, runs.parent / "plain")
     shutil.rmtree(runs.parent / "plain", ignore_errors=True)
     return cost

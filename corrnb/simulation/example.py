@@ -91,12 +91,12 @@ def show_findings(findings: Sequence[Finding]) -> None:
         when = "" if found["t"] is None else f" at {found['t']:.1f} s"
         print(textwrap.fill(f"{found['code']} ({found['severity']}){when}: {found['message']}", 110))
 
-# %% ../../nbs/16_simulation/03_example.ipynb #5aec6134
+# %% ../../nbs/16_simulation/03_example.ipynb #0e1fcd86
 def command(line: str, folder: Path) -> str:
     """Type a command in `folder`. What it prints is shown and returned, with paths that start from there."""
     program, *words = shlex.split(line)
     done = subprocess.run([Path(sys.executable).with_name(program), *words], cwd=folder, capture_output=True, text=True)
     assert done.returncode < 2, done.stderr
     said = done.stdout.replace(f"{folder.resolve()}/", "")
-    print(f"$ {line}\n{said}")
+    print(f"$ {line.strip()}\n{said}")
     return said

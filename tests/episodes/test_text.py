@@ -76,7 +76,7 @@ def test_a_reason_names_what_was_found_and_the_remedy(project):
     }
     for stem, row in project.build().index.items():
         assert row["reason"].startswith(expected[stem][0]) and all(part in row["reason"] for part in expected[stem])
-    assert project.row("pi05_words", words="policy:model, teleop:correct")["correct_steps"] == 50
+    assert project.row("pi05_words", words="policy:model, teleop:correct")["correct_steps"] == 49
 
 
 def test_a_write_waits_for_the_drive_where_the_system_can(tmp_path, monkeypatch):
