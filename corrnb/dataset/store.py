@@ -5,10 +5,11 @@
 # %% auto #0
 __all__ = ['own_episodes', 'begin', 'end', 'withdraw', 'publish', 'rename_runs', 'recover']
 
-# %% ../../nbs/07_dataset/05_store.ipynb #793be039
+# %% ../../nbs/07_dataset/05_store.ipynb #dd3196ff
 import os
 import shutil
 from collections.abc import Collection, Mapping
+from contextlib import nullcontext
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -124,7 +125,7 @@ def rename_runs(dataset: Path, episodes: Mapping[str, str | None], files: Mappin
     write_json(dataset / WORK / _JOURNAL, journal)
     _finish_renaming(dataset)
 
-# %% ../../nbs/07_dataset/05_store.ipynb #478c5a2a
+# %% ../../nbs/07_dataset/05_store.ipynb #269f2b73
 def recover(dataset: Path) -> None:
     """Put right what a killed build left."""
     if (dataset / WORK / _JOURNAL).exists():
@@ -133,5 +134,5 @@ def recover(dataset: Path) -> None:
     for leftover in listing(dataset / WORK):
         shutil.rmtree(leftover, ignore_errors=True)
     for partial in dataset.glob(f".*{PARTIAL}"):
-        with changing_decisions(dataset):
+        with changing_decisions(dataset) if partial.name.startswith(f".{REVIEW}") else nullcontext():
             partial.unlink(missing_ok=True)

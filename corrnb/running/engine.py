@@ -49,12 +49,11 @@ def save_notebook(notebook: Any, path: Path) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     write_whole(path, nbformat.writes(notebook))
 
-# %% ../../nbs/17_running/02_engine.ipynb #5234ca65
+# %% ../../nbs/17_running/02_engine.ipynb #5e5edae3
 def _end_for_error(error: Any) -> None:
-    """End as `corrnb` does for this exception. The kernel hands over only its name and its text."""
+    """End as `corrnb` does for this exception. The kernel hands over only its name, its text and its traceback."""
     kind = getattr(builtins, error.ename, Exception)
-    refusals: list[type] = [Refusal, *Refusal.__subclasses__()]
-    if error.ename in (each.__name__ for each in refusals) or issubclass(kind, OSError):
+    if error.traceback == Refusal(error.evalue)._render_traceback_() or issubclass(kind, OSError):
         refuse(error.evalue)
     if issubclass(kind, Exception):
         raise SystemExit(report_own_error(re.sub(r"\x1b\[[\d;]*m", "", "\n".join(error.traceback))))

@@ -6,14 +6,15 @@
 __all__ = ['DEFAULT_DATASET', 'Amount', 'Count', 'Several', 'Fraction', 'Working', 'Reading', 'Stepping', 'RunChecks',
            'DatasetChecks', 'Settings']
 
-# %% ../../nbs/01_base/08_settings.ipynb #2e5f40ee
+# %% ../../nbs/01_base/08_settings.ipynb #5700cada
 from dataclasses import asdict, dataclass, fields
 from functools import cached_property
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from annotated_types import Interval
 
-from ..robot import Robot
+if TYPE_CHECKING:
+    from corrnb.robot import Robot
 
 DEFAULT_DATASET = "mecharm_redblock_box_corr_v1"
 
@@ -120,14 +121,16 @@ class DatasetChecks:
     narrow_range_span: Amount = 1.0
     narrow_range_value: Amount = 10.0
 
-# %% ../../nbs/01_base/08_settings.ipynb #f490228e
+# %% ../../nbs/01_base/08_settings.ipynb #8fe47994
 @dataclass(frozen=True)
 class Settings(DatasetChecks, RunChecks, Stepping, Reading, Working):
     """The settings of one dataset."""
 
     @cached_property
-    def robot(self) -> Robot:
+    def robot(self) -> "Robot":
         """The arm that they describe."""
+        from corrnb.robot import Robot  # Here, so that `corrnb --help` loads no NumPy.
+
         return Robot(Robot.of_width(len(self.joints) + 1, self.state_names).names, units=self.joint_units)
 
     @property
