@@ -39,7 +39,7 @@ def _findings_in_words(dataset: Dataset) -> list[str]:
         lines.append("Episodes with warnings: " + ", ".join(f"{count} {code}" for code, count in warned.most_common()))
     return lines
 
-# %% ../nbs/17_running/03_api.ipynb #46653118
+# %% ../nbs/17_running/03_api.ipynb #8544badc
 @dataclass(frozen=True, repr=False)
 class BuildResult(Build):
     """What `corrnb.build` returns. It prints as the build's summary."""
@@ -88,9 +88,9 @@ class BuildResult(Build):
     __repr__ = __str__
 
     def _repr_html_(self) -> str:
-        from corrnb.report.overview import result_section
+        from corrnb.report.report import section
 
-        return result_section(self.dataset, str(self))._repr_html_()
+        return section("result", self.dataset, summary=str(self))._repr_html_()
 
 # %% ../nbs/17_running/03_api.ipynb #1be6889b
 def _command(dataset: str, runs: Sequence[str], settings: str | Path | None, given: dict[str, Any]) -> str:

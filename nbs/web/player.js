@@ -110,7 +110,8 @@ class Player {
       name,
     ];
     const timed = view.t ? run.findings.filter((finding) => finding.t != null) : [];
-    const cuts = view.t ? run.decisions.filter((d) => d.span).map((d) => steps(d.span, "cx-cut")) : [];
+    const decided = view.t ? run.decisions.map(({ stored }) => stored).filter(({ action }) => action === "cut") : [];
+    const cuts = decided.map(({ start, end }) => steps([start - run.t0, end - run.t0], "cx-cut"));
     if (view.t && this.selection) cuts.push(steps(this.selection, "cx-cut cx-selection"));
     this.plot.setScene({
       view,

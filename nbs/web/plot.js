@@ -101,13 +101,13 @@ class Plot {
         span("", view.names[at]),
         span("cx-number", `${column[this.step]?.toFixed(1)}°`),
       );
-    put(this.values, view.columns.slice(0, -1).map(value));
+    put(this.values, view.joints.map(value));
   }
 
   draw() {
     const { from, to } = this;
     const { view, look, raw, findings, cuts, tried } = this.scene;
-    const joints = view.columns.slice(0, -1);
+    const { joints } = view;
     let [low, high] = [Infinity, -Infinity];
     for (const column of joints) for (const value of column) [low, high] = [Math.min(low, value), Math.max(high, value)];
     const margin = Math.max(high - low, 1) * 0.08;
@@ -146,7 +146,7 @@ class Plot {
           .filter(({ step }) => inSight(step))
           .map(({ step, severity }) => mark(`cx-flag cx-${severity}`, this.left(step + 0.5))),
       ),
-      bar("closed", view.columns.at(-1), (value) => value > 0.5 && "currentColor"),
+      view.grippers.map((column) => bar("closed", column, (value) => value > 0.5 && "currentColor")),
       bar("stage", view.stage, (code) => look.stages[code][1]),
       raw && bar("fate", view.fate, fate),
       tried && bar("tried", tried, fate),

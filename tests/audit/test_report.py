@@ -10,7 +10,7 @@ from support import REWIND, set_result, snapshot, write_run
 
 import corrnb
 from corrnb.dataset.review import decide
-from corrnb.report import episodes
+from corrnb.report import detail
 from corrnb.report.report import Report
 
 HOSTILE = "pi05_<img src=x onerror=alert(1)>*b*|$x^$ {{7}}"
@@ -65,7 +65,7 @@ def test_the_page_in_a_browser(reported):
         run = page.locator(":target")
         assert (
             run.get_by_alt_text("The undone attempt").count() == 4
-            and run.get_by_alt_text("The difference").count() == 1
+            and run.get_by_alt_text("A seam: difference").count() == 1
         )
 
 
@@ -93,7 +93,7 @@ def test_only_changed_episodes_are_drawn_again(built):
 
 def test_the_page_keeps_to_its_size_and_says_so(built, monkeypatch):
     whole = Report(corrnb.open_dataset("mine")).episodes.html
-    monkeypatch.setattr(episodes, "MOST_BYTES", len(whole) - 20_000)
+    monkeypatch.setattr(detail, "MOST_BYTES", len(whole) - 20_000)
     part = Report(corrnb.open_dataset("mine")).episodes.html
     assert "shown in full" not in whole and "shown in full" in part and "pi05_a" in part and "pi05_b" not in part
 
