@@ -55,7 +55,7 @@ def timeline_of(episode: Episode) -> Timeline:
     t = np.arange(len(state)) / (episode.meta.get("fps") or 10)
     return Timeline(t, state, stage, np.full(len(state), KEPT), episode.robot(state.shape[1]))
 
-# %% ../../nbs/10_report/02_charts.ipynb #46b04331
+# %% ../../nbs/10_report/02_charts.ipynb #edccefce
 def timeline_figure(timeline: Timeline) -> Figure:
     """The joints, above a bar for each gripper, for the stage and for each step's fate."""
     figure = Figure(figsize=(10.6, 2.9), dpi=100)  # Fixed margins halve the time, and a report draws fifty.
@@ -77,11 +77,11 @@ def timeline_figure(timeline: Timeline) -> Figure:
     curves.set(ylabel="joint angle (°)", xlim=(-half, t[-1] + half))
     lines = curves.plot(t, timeline.joints, linewidth=1.3)
     curves.legend(lines, [name[:12] for name in timeline.robot.joint_names], fontsize=8, handlelength=1, **_BESIDE)
-    rows = [("closed", gripper > 0.5, [None, INK]) for gripper in timeline.robot.grippers(timeline.state).T]
+    rows = [("closed", gripper > 0.5, ["none", INK]) for gripper in timeline.robot.grippers(timeline.state).T]
     rows += [("stage", timeline.stage, [*STAGE_COLOURS.values()]), ("fate", timeline.fate, [*FATE_COLOURS.values()])]
     for row, (_, codes, colours) in enumerate(rows):
         for code in np.unique(codes).tolist():
-            bars.broken_barh(spans(codes == code), (row - 0.35, 0.7), facecolor=colours[code] or "none")
+            bars.broken_barh(spans(codes == code), (row - 0.35, 0.7), facecolor=colours[code], linewidth=0)
     bars.set_yticks(range(len(rows)), [label for label, *_ in rows], fontsize=8.5)
     bars.set(xlabel="recorded time (s)", ylim=(len(rows) - 0.5, -0.5))
     return figure
