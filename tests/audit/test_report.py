@@ -63,10 +63,7 @@ def test_the_page_in_a_browser(reported):
         assert page.evaluate("[...document.images].every(image => image.alt && image.naturalWidth > 0)")
         page.get_by_role("link", name=HOSTILE).first.click()
         run = page.locator(":target")
-        assert (
-            run.get_by_alt_text("The undone attempt").count() == 4
-            and run.get_by_alt_text("A seam: difference").count() == 1
-        )
+        assert run.get_by_alt_text("The undone attempt").count() == 4 and run.get_by_alt_text("A seam").count() == 3
 
 
 def test_the_executed_notebook_the_card_and_the_result_keep_text_as_text(reported):
