@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['own_episodes', 'begin', 'end', 'withdraw', 'publish', 'rename_runs', 'recover']
 
-# %% ../../nbs/07_dataset/05_store.ipynb #dd3196ff
+# %% ../../nbs/07_dataset/05_store.ipynb #6b731cb7
 import os
 import shutil
 from collections.abc import Collection, Mapping
@@ -16,7 +16,7 @@ from typing import Any
 
 from .episode import META, RECORD, Episode, check_format, read_stored
 from .identity import fingerprint, withdrawn_path
-from .reader import CARD, EPISODES, INDEX, WORK
+from .reader import CARD, EPISODES, INDEX, REVIEW, WORK
 from .review import changing_decisions
 from ..errors import Refusal
 from ..files import PARTIAL, child, listing, nfc, swap, write_json
