@@ -13,7 +13,7 @@ from pathlib import Path
 from PIL import Image
 
 from corrnb.probe import probe
-from corrnb.probe.chart import chart
+from corrnb.probe.pictures import chart
 
 PICTURES, SIZES, SAMPLE = 10_000, 500, 200
 

@@ -11,8 +11,8 @@ from PIL import Image
 from support import KIT
 
 from corrnb.errors import Refusal
+from corrnb.models.processors import find_config
 from corrnb.probe import probe
-from corrnb.probe.config import find_config
 from corrnb.probe.families import Fixed, family_of
 from corrnb.probe.runner import Runner, start
 from corrnb.probe.views import square_round_trip
@@ -131,13 +131,16 @@ def test_tiles_are_put_back_together(models):
 
 
 def test_smolvlm_tokens_are_those_of_its_prompt():
+    from huggingface_hub import hf_hub_download
+    from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError
     from transformers import AutoProcessor
 
     name = "HuggingFaceTB/SmolVLM-256M-Instruct"
     try:
-        runner = start(find_config(name))
-    except Refusal as error:
-        pytest.skip(str(error))
+        hf_hub_download(name, "preprocessor_config.json")
+    except (LocalEntryNotFoundError, HfHubHTTPError) as error:
+        pytest.skip(f"{name} cannot be downloaded: {error}")
+    runner = start(find_config(name))
     processor = AutoProcessor.from_pretrained(name)
     for size in ((640, 480), (100, 900)):
         ids = processor(text="<image>", images=[Image.new("RGB", size)])["input_ids"][0]

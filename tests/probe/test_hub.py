@@ -11,7 +11,7 @@ import pytest
 CONFIG = b'{"image_processor_type": "CLIPImageProcessor"}'
 FIND = """
 import sys
-from corrnb.probe import config
+from corrnb.models import processors as config
 config.PATIENCE = 2
 try:
     found = config.find_config("owner/model")

@@ -7,8 +7,9 @@ import pytest
 from PIL import Image, ImageFile
 
 from corrnb.errors import Refusal
+from corrnb.models import pictures
+from corrnb.models.processors import IMAGE_FILE, find_config
 from corrnb.probe import probe, save_report
-from corrnb.probe.config import IMAGE_FILE, find_config
 from corrnb.probe.families import Fixed
 from corrnb.probe.pictures import collect
 from corrnb.probe.runner import start
@@ -152,6 +153,19 @@ def test_a_bad_configuration_is_refused(tmp_path, content, words):
     with pytest.raises(Refusal, match=words) as caught:
         probe(tmp_path)
     assert str(tmp_path) in str(caught.value)
+
+
+@pytest.mark.parametrize(("owner", "name"), [(Fixed, "predict"), (Fixed, "read"), (pictures, "as_rgb")])
+@pytest.mark.parametrize("kind", [TypeError, ValueError])
+def test_our_own_error_is_not_blamed_on_the_model_or_a_picture(models, tmp_path, monkeypatch, owner, name, kind):
+    def slip(*arguments):
+        raise kind("ours")
+
+    Image.new("RGB", (9, 9)).save(tmp_path / "a.png")
+    monkeypatch.setattr(owner, name, slip)
+    with pytest.raises(kind, match="^ours$") as caught:
+        probe(models / "clip", tmp_path / "a.png")
+    assert not isinstance(caught.value, Refusal)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])

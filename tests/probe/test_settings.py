@@ -6,12 +6,9 @@ import pytest
 from PIL import Image
 
 from corrnb.errors import Refusal
+from corrnb.models.processors import find_config
 from corrnb.probe import probe
-from corrnb.probe.budget import plan_budget
-from corrnb.probe.config import find_config
-from corrnb.probe.findings import pre_resize
-from corrnb.probe.limits import try_ways
-from corrnb.probe.runner import start
+from corrnb.probe.runner import plan_budget, start, try_ways
 
 
 def run_code(code, model, size):
@@ -59,7 +56,7 @@ def test_an_ignored_way_is_reported_and_avoided(models, deaf):
     assert {trial.way.name for trial in result.trials if trial.effect == "ignored"} == {
         f"max_pixels {where}" for where in ("at load", "as an attribute", "per call")
     }
-    assert result.images[0].tokens == qwen_tokens(result.limits_code, models / "qwen3", (1920, 1080)) == 276
+    assert result.images[0].tokens == qwen_tokens(result.runner.code, models / "qwen3", (1920, 1080)) == 276
 
 
 def test_no_working_way_is_a_refusal(models, deaf, monkeypatch):
@@ -111,6 +108,6 @@ def test_a_fixed_cost_is_met_or_not(models):
 
 
 def test_pre_resize(models):
-    finding = pre_resize(probe(models / "qwen3", sizes=["1280x720", "896x672"], max_pixels=2**20))
-    assert finding.rows[0] == ["1280 × 720", "1280 × 704, 880 tokens", "1288 × 728", "1280 × 736, 920 tokens"]
-    assert "1 of 2 pictures twice and change the tokens of 1" in finding.remarks[0]
+    text = " ".join(repr(probe(models / "qwen3", sizes=["1280x720", "896x672"], max_pixels=2**20)).split())
+    assert "1280 × 720 1280 × 704, 880 tokens 1288 × 728 1280 × 736, 920 tokens" in text
+    assert "1 of 2 pictures twice and change the tokens of 1" in text

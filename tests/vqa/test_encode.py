@@ -50,7 +50,7 @@ def test_manifests_pictures_and_constants_need_no_torch():
     code = """
 import sys
 sys.modules["torch"] = None
-import corrnb.vqa.images, corrnb.vqa.manifest
+import corrnb.models.pictures, corrnb.models.manifest
 from corrnb.vqa import IGNORE_INDEX, IMAGE_TOKEN, SYSTEM_PROMPT
 print(IGNORE_INDEX, IMAGE_TOKEN, SYSTEM_PROMPT)
 from corrnb.vqa import VQADataset
@@ -155,10 +155,17 @@ def test_numbers_and_booleans_become_text(tokenizer, answer, text):
     assert learnt(tokenizer, encode_for_training(tokenizer, "So?", answer)[2]) == f"{text}<|im_end|>\n"
 
 
-@pytest.mark.parametrize("answer", [None, "", " \n", float("nan"), ["a", "b"], "\ud83d"])
+@pytest.mark.parametrize("answer", [None, "", " \n", float("nan"), ["a", "b"], "\ud83d", "gr\ufffdn"])
 def test_an_unusable_answer_is_refused(tokenizer, answer):
     with pytest.raises(ValueError, match="no answer|answer is not text"):
         encode_for_training(tokenizer, "So?", answer)
+
+
+def test_huge_or_garbled_text_never_reaches_the_tokenizer(tokenizer):
+    with pytest.raises(ValueError, match="answer too long.*100,000"):
+        encode_for_training(tokenizer, "So?", "so " * 7_000_000)
+    with pytest.raises(ValueError, match="system prompt is not text"):
+        encode_for_training(tokenizer, "So?", "yes", system_prompt="Be \ufffd.")
 
 
 def test_a_placeholder_of_several_tokens_is_warned_of_with_the_fix(plain_tokenizer):

@@ -7,8 +7,8 @@ import pytest
 from PIL import ExifTags, Image, ImageOps
 
 from corrnb.errors import Refusal
-from corrnb.vqa.images import UnreadablePicture, open_picture, picture_size
-from corrnb.vqa.manifest import read_manifest
+from corrnb.models.manifest import read_manifest
+from corrnb.models.pictures import UnreadablePicture, open_picture, picture_size
 
 RECORDS = [
     {"image": "red.png", "question": 'Is it "red", or grün?', "answer": "007"},
@@ -77,6 +77,49 @@ def test_a_bad_record_costs_only_itself(write_manifest):
 
     path.write_text("image,question,answer\nred.png,Red, or blue?,red\n")
     assert [problem.cause for problem in read_manifest(path).problems] == ["too many cells"]
+
+
+@pytest.mark.parametrize(
+    ("encoding", "question", "answer"),
+    [
+        ("cp932", "タオルは畳まれていますか", "はい、畳まれています"),
+        ("cp949", "수건이 접혀 있습니까", "네 접혀 있습니다"),
+        ("gbk", "毛巾叠好了吗", "是的，已经叠好了"),
+    ],
+)
+def test_a_table_from_an_east_asian_spreadsheet_is_read_right(write_manifest, encoding, question, answer):
+    path = write_manifest()
+    path.write_bytes(f"image,question,answer\r\nred.png,{question},{answer}\r\n".encode(encoding))
+    (sample,) = read_manifest(path).samples
+    assert (sample.record["question"], sample.record["answer"]) == (question, answer)
+
+
+LOST = [RECORDS[0] | {"note": "\ufffd"}, RECORDS[0] | {"answer": "gr\ufffdn"}]
+
+
+@pytest.mark.parametrize(
+    ("text", "line"),
+    [
+        (json.dumps(LOST, indent=1), 11),
+        (json.dumps({"data": LOST}, indent=1, ensure_ascii=False), 12),
+        ("\n\n".join(map(json.dumps, LOST)), 3),
+        ('image,question,answer\nred.png,"Two\nlines?",yes\nred.png,Colour?,gr\ufffdn\n', 4),
+    ],
+)
+def test_text_that_lost_characters_is_named_by_file_and_line(write_manifest, text, line):
+    path = write_manifest()
+    path.write_text(text, encoding="utf-8")
+    manifest = read_manifest(path)
+    assert [sample.position for sample in manifest.samples] == [0]
+    assert manifest.problems[0].detail.startswith(f"{path}, line {line}: ")
+
+
+def test_text_past_the_limit_is_refused(write_manifest):
+    path = write_manifest({"answer": "a" * 100_000}, {"answer": "a" * 100_001}, {"question": "so " * 7_000_000})
+    assert [problem.cause for problem in read_manifest(path).problems] == ["answer too long", "question too long"]
+    path.write_text("image,question,answer\nred.png,Why?," + "so " * 100_000)
+    with pytest.raises(Refusal, match="line 2.*within 100,000 characters"):
+        read_manifest(path)
 
 
 def test_paths_from_another_system_are_found(write_manifest, tmp_path):

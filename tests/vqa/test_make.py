@@ -14,7 +14,7 @@ from corrnb.api import build
 from corrnb.cli.main import main
 from corrnb.dataset.reader import open_dataset
 from corrnb.dataset.review import decide
-from corrnb.vqa.questions import RULES, held_out
+from corrnb.vqa.make import RULES, held_out
 
 CANCELLED = {
     "stages": [(0, "model"), (2, "correct"), (4, "rewind"), (5, "wait"), (6, "model")],
