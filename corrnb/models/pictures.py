@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['UnreadablePicture', 'picture_size', 'as_rgb', 'open_picture', 'unpatched', 'denormalised', 'embedded']
 
-# %% ../../nbs/13_models/01_pictures.ipynb #0bbfb031
+# %% ../../nbs/13_models/01_pictures.ipynb #ef2f2a97
 import contextlib
 import io
 import math
@@ -18,22 +18,22 @@ import numpy as np
 from markupsafe import Markup
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
+from PIL.Image import Transpose
 
 from ..arrays import Size
 from ..errors import Refusal
 from ..pages import image
 
 _DAMAGE = (OSError, ValueError, SyntaxError, EOFError, RuntimeError, struct.error)  # What Pillow's decoders raise.
-_TURNS = {
-    2: Image.Transpose.FLIP_LEFT_RIGHT,
-    3: Image.Transpose.ROTATE_180,
-    4: Image.Transpose.FLIP_TOP_BOTTOM,
-    5: Image.Transpose.TRANSPOSE,
-    6: Image.Transpose.ROTATE_270,
-    7: Image.Transpose.TRANSVERSE,
-    8: Image.Transpose.ROTATE_90,
+_TURNS = {  # By the value of the EXIF tag. From 5 on, the width and the height change places.
+    2: Transpose.FLIP_LEFT_RIGHT,
+    3: Transpose.ROTATE_180,
+    4: Transpose.FLIP_TOP_BOTTOM,
+    5: Transpose.TRANSPOSE,
+    6: Transpose.ROTATE_270,
+    7: Transpose.TRANSVERSE,
+    8: Transpose.ROTATE_90,
 }
-_SIDEWAYS = (5, 6, 7, 8)
 
 # %% ../../nbs/13_models/01_pictures.ipynb #b55754a0
 class UnreadablePicture(Refusal):
@@ -64,11 +64,11 @@ def _orientation(picture: Image.Image) -> int:
     except (*_DAMAGE, TypeError):  # Viewers ignore damaged tags.
         return 1
 
-# %% ../../nbs/13_models/01_pictures.ipynb #6afab847
+# %% ../../nbs/13_models/01_pictures.ipynb #8d187f77
 def picture_size(path: str | Path) -> Size:
     """The upright width and height, without decoding the picture."""
     with _opened(path) as picture:
-        return (picture.height, picture.width) if _orientation(picture) in _SIDEWAYS else picture.size
+        return (picture.height, picture.width) if _orientation(picture) in (5, 6, 7, 8) else picture.size
 
 # %% ../../nbs/13_models/01_pictures.ipynb #b94d88a6
 def _eight_bits(picture: Image.Image) -> Image.Image:

@@ -6,13 +6,14 @@
 __all__ = ['IMAGE_FILE', 'PROCESSOR_FILE', 'MODEL_FILE', 'FILES', 'DEFAULT_TOKENIZER', 'PATIENCE', 'Complaint', 'attempt',
            'whole_number', 'Config', 'find_config', 'is_whole', 'has_grid', 'edges', 'load_pair']
 
-# %% ../../nbs/13_models/03_processors.ipynb #6cc6cb11
+# %% ../../nbs/13_models/03_processors.ipynb #88154541
 import json
 import math
 import tempfile
 import traceback
 import warnings
 from collections.abc import Callable
+from copy import deepcopy
 from dataclasses import dataclass
 from multiprocessing.pool import ThreadPool
 from numbers import Integral
@@ -102,7 +103,7 @@ def _read(path: Path) -> dict[str, Any]:
         raise Refusal(f"{path} must hold one JSON object. Mend it or download it again.")
     return content
 
-# %% ../../nbs/13_models/03_processors.ipynb #3b64ae5b
+# %% ../../nbs/13_models/03_processors.ipynb #4953de03
 @dataclass(frozen=True)
 class Config:
     """A model's configuration files."""
@@ -125,8 +126,8 @@ class Config:
         with tempfile.TemporaryDirectory() as folder:
             for name, content in self.files.items():
                 (Path(folder) / name).write_text(json.dumps(content))
-            try:
-                return attempt(AutoImageProcessor.from_pretrained, folder, trust_remote_code=False, **options)
+            try:  # The library writes into a `size` that it is given.
+                return attempt(AutoImageProcessor.from_pretrained, folder, trust_remote_code=False, **deepcopy(options))
             except Complaint as error:
                 cause = str(error).replace(folder, self.model).split(" Should have")[0].rstrip(".")
                 if "trust_remote_code" in str(error.__cause__):
@@ -194,11 +195,12 @@ def _load(what: str, name: str, *loaders: Any) -> Any:
         f"--{what} FOLDER, or -p {what} FOLDER with papermill."
     )
 
-# %% ../../nbs/13_models/03_processors.ipynb #c7bed9b1
+# %% ../../nbs/13_models/03_processors.ipynb #a9210dae
 def load_pair(tokenizer: str = "", processor: str = "") -> tuple[Any, Any]:
     """The tokenizer and the image processor. A model that has both needs only to be named as the `processor`."""
     import transformers
 
+    pictures: Any
     if not processor:
         with warnings.catch_warnings(action="ignore"):
             pictures = transformers.CLIPImageProcessorPil()

@@ -6,7 +6,7 @@
 __all__ = ['DEFAULT_MODEL', 'FORMAT', 'BOUNDS', 'ATTRIBUTES', 'Probe', 'probe_each', 'probe', 'to_json', 'to_multiples_of_28',
            'terminal_text', 'report', 'check_report_path', 'save_report', 'as_list', 'report_folder']
 
-# %% ../../nbs/15_probe/05_probe.ipynb #8d88af1a
+# %% ../../nbs/15_probe/05_probe.ipynb #1e1d01cc
 import contextlib
 import hashlib
 import itertools
@@ -32,11 +32,9 @@ from ..models.manifest import progress
 from ..models.pictures import UnreadablePicture, embedded
 from ..models.processors import MODEL_FILE, PROCESSOR_FILE, Config, find_config, whole_number
 from ..pages import Section, image, png, render, save_page
-from . import views
 from .families import CHANGES, Measurement, Qwen, area
 from .pictures import Picture, Source, collect
 from .runner import RESIZED_LIMIT, Budget, Runner, Trial, limited, plan_budget, start, try_ways
-from .views import Rows
 
 DEFAULT_MODEL = "Qwen/Qwen3-VL-8B-Instruct"
 FORMAT = 1
@@ -213,8 +211,8 @@ def to_multiples_of_28(size: Size) -> Size:
     """The size after that habit."""
     return max(round(size[0] / 28), 1) * 28, max(round(size[1] / 28), 1) * 28
 
-# %% ../../nbs/15_probe/05_probe.ipynb #63ab4eb7
-def _by_size(rows: Rows) -> list[tuple[Measurement, int]]:
+# %% ../../nbs/15_probe/05_probe.ipynb #3d36e224
+def _by_size(rows: Sequence[Measurement]) -> list[tuple[Measurement, int]]:
     """A row for each size and the number of its pictures, the commonest first."""
     example = {found.source: found for found in rows}
     return [(example[size], count) for size, count in Counter(row.source for row in rows if row.source).most_common()]
@@ -275,9 +273,11 @@ def _versions(result: Probe, source: Image.Image) -> Iterator[tuple[str, Measure
         if parts and seen:
             yield way, replace(after, source=source.size), seen, area(seen[0].size)
 
-# %% ../../nbs/15_probe/05_probe.ipynb #2d5c56bf
+# %% ../../nbs/15_probe/05_probe.ipynb #02a083af
 def report(results: Sequence[Probe]) -> Section:
     """The report of one model, or a comparison and then the report of each."""
+    from corrnb.probe import views  # It loads matplotlib.
+
     tools = {"examples": _examples, "versions": _versions, "embedded": embedded, "image": image, "png": png}
     return Section(_render("probe/report.html", results, views=views, **tools))
 

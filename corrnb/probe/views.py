@@ -6,21 +6,18 @@
 __all__ = ['Box', 'Rows', 'FRAME', 'CLOSE_UP', 'FINEST_GRID', 'fit', 'source_view', 'grid_view', 'worst_detail', 'close_up',
            'square_round_trip', 'token_curve', 'token_histogram']
 
-# %% ../../nbs/15_probe/04_views.ipynb #ff768921
+# %% ../../nbs/15_probe/04_views.ipynb #df1d642f
 from collections import Counter
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
+from matplotlib.figure import Figure
 from PIL import Image, ImageChops, ImageDraw
 
 from ..arrays import Size
 from ..pages import BLUE, GREEN, GREY, ORANGE, RED, YELLOW, new_figure
 from .families import Measurement, Qwen, area
 from .runner import Runner
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 Box = tuple[int, int, int, int]
 Rows = Sequence[Measurement]
@@ -121,8 +118,8 @@ def square_round_trip(runner: Runner, found: Measurement) -> tuple[Box, list[flo
     far = column + across[column:].sum(), row + down[row:].sum()
     return square, [float(edge) for edge in (*near, *far)]
 
-# %% ../../nbs/15_probe/04_views.ipynb #4fe9effa
-def token_curve(runner: Runner, images: Rows, bounds: Rows, budget: int | None) -> "Figure | None":
+# %% ../../nbs/15_probe/04_views.ipynb #cf48be2a
+def token_curve(runner: Runner, images: Rows, bounds: Rows, budget: int | None) -> Figure | None:
     """Tokens against source pixels at the commonest shape, with the limits, the bounds and the user's sizes."""
     family = runner.family
     own = Counter((found.source, found.tokens) for found in images if found.source and found.tokens)
@@ -162,8 +159,8 @@ def token_curve(runner: Runner, images: Rows, bounds: Rows, budget: int | None) 
     figure.legend(loc="outside upper center", ncols=4, frameon=False)
     return figure
 
-# %% ../../nbs/15_probe/04_views.ipynb #a34a85d8
-def token_histogram(images: Rows) -> "Figure | None":
+# %% ../../nbs/15_probe/04_views.ipynb #82ed0d42
+def token_histogram(images: Rows) -> Figure | None:
     """How many pictures cost how many tokens, if they differ."""
     counts = Counter(found.tokens for found in images if found.tokens)
     if len(counts) < 2:
