@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['ERRORS', 'BuildResult', 'write_report', 'build']
 
-# %% ../nbs/17_running/03_api.ipynb #f2475f3c
+# %% ../nbs/17_running/03_api.ipynb #be4c1ce8
 import logging
 import shlex
 import traceback
@@ -18,6 +18,7 @@ from typing import Any
 
 from .building.build import Build, build_dataset
 from .dataset.reader import REPORT, Dataset, Row, interruption, totals, totals_in_words
+from .dataset.review import reviewed
 from .errors import counted, printable
 from .files import shipped, write_whole
 from .running.plugin import OUR_ERROR
@@ -27,7 +28,7 @@ from .settings.values import DEFAULT_DATASET, Settings
 ERRORS = "errors.log"
 _FLAGS = ("runs_root", "data_root", "checks", "check_with")
 
-# %% ../nbs/17_running/03_api.ipynb #93a83a7a
+# %% ../nbs/17_running/03_api.ipynb #21e51587
 def _findings_in_words(dataset: Dataset) -> list[str]:
     lines = [f"Warning, {f['code']}: {f['message']}" for f in dataset.info.get("findings", [])]
     if comparison := dataset.info.get("comparison"):
@@ -35,7 +36,7 @@ def _findings_in_words(dataset: Dataset) -> list[str]:
         lines += [f"  Problem: {problem}" for problem in comparison["problems"]]
         lines += [f"  Warning: {warning}" for warning in comparison["warnings"]]
         lines += [f"  To match the reference, set {line}" for line in comparison["settings"]]
-    if warned := Counter(f["code"] for row in dataset.index.values() if row["used"] for f in row["findings"]):
+    if warned := Counter(f["code"] for row in reviewed(dataset).values() if row["used"] for f in row["findings"]):
         lines.append("Episodes with warnings: " + ", ".join(f"{count} {code}" for code, count in warned.most_common()))
     return lines
 

@@ -6,7 +6,7 @@
 __all__ = ['RULES', 'PICTURE_RULES', 'Job', 'Outcome', 'built_from', 'lost_files', 'Verdict', 'verdict', 'shaping',
            'settings_mismatch']
 
-# %% ../../nbs/09_building/02_job.ipynb #061c76f6
+# %% ../../nbs/09_building/02_job.ipynb #2d0802d3
 import json
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -20,6 +20,7 @@ from ..files import nfc
 from ..reasons import Code, Finding, Reason, finding
 from ..recording.layout import LOG, run_files
 from ..settings.values import Reading, RunChecks, Settings, Stepping
+from ..steps.timeline import Timeline
 
 RULES = 2  # Raise this when a rule changes what a run gives, so that the next build redoes every run.
 PICTURE_RULES = 1  # Raise this too when a frame would give another picture, so that none is used again.
@@ -27,7 +28,7 @@ PICTURE_RULES = 1  # Raise this too when a frame would give another picture, so 
 _SOURCE_LOST = (Code.MISSING, Code.UNREADABLE, Code.VIDEO_SHORTER_THAN_LOG)
 _USERS_WORD = (Code.OUTCOME, Code.NO_RECORDING, Code.REJECTED)
 
-# %% ../../nbs/09_building/02_job.ipynb #1f12f50a
+# %% ../../nbs/09_building/02_job.ipynb #ec16c7cb
 @dataclass(frozen=True)
 class Job:
     """A run to build, or an older script's episode to check."""
@@ -43,8 +44,9 @@ class Job:
     only_check: Path | None = None  # An older script's episode, to check and leave as it is.
     lost: tuple[str, ...] = ()  # Files that the run's episode was built from, and that are gone.
     threads: int = 1
+    only_plan: bool = False  # Stop before any picture is decoded or any file is written.
 
-# %% ../../nbs/09_building/02_job.ipynb #3f1c8146
+# %% ../../nbs/09_building/02_job.ipynb #3def9d0b
 @dataclass(frozen=True)
 class Outcome:
     """What a run gave."""
@@ -55,6 +57,7 @@ class Outcome:
     staged: Path | None = None  # The finished episode.
     decoded: int = 0  # Frames that were taken from the video.
     repeatable: bool = True  # Whether the same files would give this again. A crash may not.
+    timeline: Timeline | None = None  # For a job that only plans.
 
 # %% ../../nbs/09_building/02_job.ipynb #d8927200
 def built_from(run: Path, episode: Episode) -> list[str]:

@@ -229,7 +229,7 @@ def _stage(
     write_json(episode.path / RECORD, record, ascii=True)
     return Outcome(Reason(Code.OK), findings, staged=episode.path, decoded=decoded)
 
-# %% ../../nbs/09_building/03_one_run.ipynb #1194bad0
+# %% ../../nbs/09_building/03_one_run.ipynb #43bea6b7
 def _attempt(job: Job, staging: Path) -> Outcome:
     try:
         check_access(job.run)
@@ -240,6 +240,8 @@ def _attempt(job: Job, staging: Path) -> Outcome:
             return Outcome(Reason(Code.MISSING, ",".join(job.lost)))
         recording = read_run(job.run, job.settings)
         plan = make_plan(recording, job.settings, job.decided)
+        if job.only_plan:
+            return Outcome(plan.reason, plan.findings, timeline=plan.timeline)
         if job.only_check or plan.reason.code is not Code.OK or plan.pairing is None:
             return Outcome(plan.reason, plan.findings)
         staging.mkdir()
@@ -247,7 +249,7 @@ def _attempt(job: Job, staging: Path) -> Outcome:
     except LeftOut as left_out:
         return Outcome(left_out.reason, repeatable=left_out.repeatable)
 
-# %% ../../nbs/09_building/03_one_run.ipynb #6dd3c345
+# %% ../../nbs/09_building/03_one_run.ipynb #f0a37127
 def build_run(job: Job) -> Outcome:
     """Do one job. A fault of the run is an outcome; a fault of the output drive is an `OSError`."""
     cv2.setNumThreads(1)
@@ -258,7 +260,7 @@ def build_run(job: Job) -> Outcome:
         outcome = Outcome(Reason(Code.UNREADABLE, changed[0], cause), repeatable=False)
     if outcome.staged is None:
         shutil.rmtree(staging, ignore_errors=True)
-    if job.only_check:
+    if job.only_check and not job.only_plan:
         profile = _profile(Episode(job.only_check), job.settings)
         return Outcome(outcome.reason, softened(outcome.findings), profile, repeatable=outcome.repeatable)
     return outcome

@@ -39,14 +39,14 @@ def _review(options: argparse.Namespace) -> int:
     print("Each build honours these decisions." if decisions else "No decisions.")
     return 0
 
-# %% ../../nbs/18_cli/03_review.ipynb #fb67da92
+# %% ../../nbs/18_cli/03_review.ipynb #849b81bc
 def register(commands: Commands) -> None:
     """Add `review`."""
     parser = commands.add_parser("review", help="reject, accept or cut runs; with no option, list the decisions")
     add_dataset_options(parser)
     add = parser.add_mutually_exclusive_group().add_argument
     add("--reject", metavar="RUN", help="leave this run out")
-    add("--accept", metavar="RUN", help="use this run despite the checks that it fails now")
+    add("--accept", metavar="RUN", help="use this run despite what the checks have found so far")
     add("--cut", nargs=3, metavar=("RUN", "START", "END"), help="remove this range, in seconds after the run's start")
     add("--undo", type=int, metavar="N", help="take back decision N of the list")
     parser.add_argument("--note", default="", help="why")

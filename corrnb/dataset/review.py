@@ -4,13 +4,14 @@
 
 # %% auto #0
 __all__ = ['Action', 'ACTIONS', 'Decision', 'read_decisions', 'as_stored', 'changing_decisions', 'run_span', 'recorded_cut',
-           'decide', 'undo', 'describe', 'RunDecisions', 'decisions_by_run', 'decisions_note', 'is_pending']
+           'acceptance', 'decide', 'review_command', 'undo', 'describe', 'RunDecisions', 'decisions_by_run',
+           'with_acceptances', 'reviewed', 'decisions_note', 'is_pending']
 
-# %% ../../nbs/07_dataset/04_review.ipynb #9c611687
+# %% ../../nbs/07_dataset/04_review.ipynb #21c55779
 import json
-import math
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field, fields, replace
 from functools import cache
 from pathlib import Path
@@ -18,18 +19,19 @@ from typing import Any, Literal, get_args
 
 from .episode import FORMAT, check_format
 from .identity import digest_of, fingerprints, identity, known_identity, same_recording
-from .reader import REVIEW, Dataset
+from .reader import REVIEW, Dataset, Row, dataset_folder
 from ..errors import Refusal, nearest
 from ..files import locked, nfc, write_json
 from ..reasons import Code, Reason
 from ..recording.layout import plain
+from ..settings.load import load_settings
 from ..text import read_text
 
 Action = Literal["reject", "accept", "cut"]
 ACTIONS = get_args(Action)
 _CUT_NEEDS = 'a cut needs a "start" and a later "end", both numbers.'
 
-# %% ../../nbs/07_dataset/04_review.ipynb #3b162f9d
+# %% ../../nbs/07_dataset/04_review.ipynb #00c9cb98
 @dataclass(frozen=True)
 class Decision:
     """One entry of `review.json`."""
@@ -40,6 +42,7 @@ class Decision:
     start: float | None = None  # A cut's ends, on the recorded clock.
     end: float | None = None
     checks: list[str] | None = None  # The failed checks that an acceptance covers; `None` for all.
+    warnings: list[str] | None = None  # The warnings that were looked at when it was accepted.
 
     __pydantic_config__ = {"extra": "forbid", "allow_inf_nan": False}
 
@@ -50,7 +53,7 @@ def _validator() -> Any:
 
     return TypeAdapter(Decision)
 
-# %% ../../nbs/07_dataset/04_review.ipynb #85cbc87a
+# %% ../../nbs/07_dataset/04_review.ipynb #39c501aa
 def _advice(entry: dict[str, Any], key: str) -> str:
     """What is wrong with this key of an entry."""
     names = [field.name for field in fields(Decision)]
@@ -58,12 +61,13 @@ def _advice(entry: dict[str, Any], key: str) -> str:
         "run": 'it needs a "run" and an "action".',
         "action": f"there is no action {entry.get('action')!r}. {nearest(str(entry.get('action')), ACTIONS)}",
         "checks": '"checks" must be a list of codes.',
+        "warnings": '"warnings" must be a list of codes.',
         "start": _CUT_NEEDS,
         "end": _CUT_NEEDS,
     }
     return advice.get(key, f"there is no key {key!r}. {nearest(key, names)}")
 
-# %% ../../nbs/07_dataset/04_review.ipynb #8a8c0dea
+# %% ../../nbs/07_dataset/04_review.ipynb #43bc31bd
 def _decision(entry: Any) -> Decision:
     """One entry, in tidy form. Raises `ValueError` with advice."""
     from pydantic import ValidationError
@@ -78,7 +82,8 @@ def _decision(entry: Any) -> Decision:
         raise ValueError(_advice(entry, str(error.errors()[0]["loc"][0]))) from None
     if made.action == "cut" and (made.start is None or made.end is None or made.start >= made.end):
         raise ValueError(_CUT_NEEDS)
-    return replace(made, run=nfc(made.run.strip()), checks=made.checks and [plain(code) for code in made.checks])
+    checks, warnings = (codes and [plain(code) for code in codes] for codes in (made.checks, made.warnings))
+    return replace(made, run=nfc(made.run.strip()), checks=checks, warnings=warnings)
 
 # %% ../../nbs/07_dataset/04_review.ipynb #9f4c7d72
 def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -132,26 +137,31 @@ def run_span(dataset: Dataset, run: str) -> tuple[float, float]:
     recording = dataset.recording(run)
     return recording.t0, recording.t1
 
-# %% ../../nbs/07_dataset/04_review.ipynb #958617db
+# %% ../../nbs/07_dataset/04_review.ipynb #d0fda956
 def recorded_cut(span: tuple[float, float], start: float, end: float) -> tuple[float, float]:
     """A cut on the recorded clock, from seconds after the start of a run that covers `span`."""
     t0, t1 = span
-    if not (-math.inf < start < end < math.inf and start < t1 - t0 and end > 0):
+    if not (start < end and start < t1 - t0 and end > 0):
         raise Refusal(f"A cut needs a start and a later end between 0 and {t1 - t0:.1f} s, not {start:g} and {end:g}.")
+    start = max(start, 0)
+    end = min(end, t1 - t0)
     # The grid drifts by about a microsecond a second, so a margin keeps both named steps inside the cut.
     margin = 0.001 + 2e-6 * end
     return round(t0 + start - margin, 4), round(t0 + end + margin, 4)
 
-# %% ../../nbs/07_dataset/04_review.ipynb #bd2f5187
-def _acceptance(dataset: Dataset, run: str, note: str, decisions: Sequence[Decision]) -> Decision:
+# %% ../../nbs/07_dataset/04_review.ipynb #684349ee
+def acceptance(dataset: Dataset, run: str, note: str, decisions: Sequence[Decision]) -> Decision:
+    """The decision that accepts a run as it is now; refused for a run that no acceptance can bring back."""
     row = dataset.index[run]
-    earlier = decisions_by_run(decisions).get(run, RunDecisions()).accepted or []
-    failed = sorted({*earlier, *(f["code"] for f in row["findings"] if f["severity"] == "fail")})
-    if not failed and Reason.parse(row["reason"]).code not in (Code.OK, Code.REJECTED):
+    code = Reason.parse(row["reason"]).code
+    if code not in (Code.OK, Code.CHECK, Code.REJECTED):
         raise Refusal(
             f"{run} is left out as {row['reason']}, which is no failed check, so accepting it cannot bring it back."
         )
-    return Decision(run, "accept", note, checks=failed)
+    failed = {f["code"] for f in row["findings"] if f["severity"] == "fail" or code is Code.REJECTED}
+    failed.update(decisions_by_run(decisions).get(run, RunDecisions()).accepted or [])
+    warned = sorted({f["code"] for f in row["findings"]} - failed)
+    return Decision(run, "accept", note, checks=sorted(failed), warnings=warned or None)
 
 # %% ../../nbs/07_dataset/04_review.ipynb #cf2b29e4
 def _known_run(dataset: Dataset, name: str) -> str:
@@ -163,7 +173,7 @@ def _known_run(dataset: Dataset, name: str) -> str:
         raise Refusal(f"{folder} holds another recording than at the last build. Build again, and then decide.")
     return run
 
-# %% ../../nbs/07_dataset/04_review.ipynb #f107a75f
+# %% ../../nbs/07_dataset/04_review.ipynb #6b099168
 def decide(dataset: Dataset, run: str, action: str, note: str = "", start: float = 0, end: float = 0) -> Decision:
     """Record a decision, which takes effect at the next build. `start` and `end` are seconds after the run's start."""
     run = _known_run(dataset, run)
@@ -174,26 +184,38 @@ def decide(dataset: Dataset, run: str, action: str, note: str = "", start: float
             decision = Decision(run, "cut", note, *recorded_cut(run_span(dataset, run), start, end))
         else:
             decision = (
-                _acceptance(dataset, run, note, decisions) if action == "accept" else Decision(run, "reject", note)
+                acceptance(dataset, run, note, decisions) if action == "accept" else Decision(run, "reject", note)
             )
             decisions[:] = [d for d in decisions if d.run != run or d.action == "cut"]  # It replaces the last verdict.
         decisions.append(decision)
     return decision
 
-# %% ../../nbs/07_dataset/04_review.ipynb #6eaed607
+# %% ../../nbs/07_dataset/04_review.ipynb #428d1b2d
+def review_command(dataset: Dataset, *words: object) -> str:
+    """`corrnb review` for this dataset, with these further words."""
+    name = str(dataset.path)
+    with suppress(Refusal):
+        if dataset_folder(dataset.name, load_settings(dataset.name)) == dataset.path and not dataset.name.startswith(
+            "-"
+        ):
+            name = dataset.name
+    return shlex.join(["corrnb", "review", "--dataset", name, *map(str, words)])
+
+# %% ../../nbs/07_dataset/04_review.ipynb #79a775ac
 def undo(dataset: Dataset, number: int) -> Decision:
     """Remove a decision, counted from 1, and return it."""
     with changing_decisions(dataset.path) as decisions:
         if not 1 <= number <= len(decisions):
-            path = dataset.path / REVIEW
-            raise Refusal(f"There is no decision {number}; {path} has {len(decisions)}. `corrnb review` lists them.")
+            listed = f"`{review_command(dataset)}` lists them"
+            raise Refusal(f"There is no decision {number}; {dataset.path / REVIEW} has {len(decisions)}. {listed}.")
         return decisions.pop(number - 1)
 
-# %% ../../nbs/07_dataset/04_review.ipynb #d64fad9a
+# %% ../../nbs/07_dataset/04_review.ipynb #0dd7ab9d
 def describe(dataset: Dataset, decision: Decision) -> str:
     """A decision in words, without its run and note."""
     if decision.start is None or decision.end is None:
-        return decision.action + (f" despite {', '.join(decision.checks)}" if decision.checks else "")
+        codes = [*(decision.checks or []), *(decision.warnings or [])]
+        return decision.action + (f" despite {', '.join(codes)}" if codes else "")
     on_the_clock = f"cut {decision.start:.1f} to {decision.end:.1f} on the recorded clock"
     try:
         t0, t1 = run_span(dataset, decision.run)
@@ -201,7 +223,8 @@ def describe(dataset: Dataset, decision: Decision) -> str:
         return on_the_clock
     if decision.end < t0 or decision.start > t1:
         return f"{on_the_clock}, which is outside this recording"
-    return f"cut {max(decision.start - t0, 0):.1f} to {decision.end - t0:.1f} s"
+    start = max(decision.start - t0, 0)
+    return f"cut {start:.1f} s to the end" if decision.end >= t1 else f"cut {start:.1f} to {decision.end - t0:.1f} s"
 
 # %% ../../nbs/07_dataset/04_review.ipynb #74055022
 @dataclass(frozen=True)
@@ -225,6 +248,24 @@ def decisions_by_run(decisions: Sequence[Decision]) -> dict[str, RunDecisions]:
             cuts=sorted((d.start, d.end) for d in own if d.start is not None and d.end is not None),
         )
     return decided
+
+# %% ../../nbs/07_dataset/04_review.ipynb #0abefdb8
+def with_acceptances(index: Mapping[str, Row], decisions: Sequence[Decision]) -> dict[str, Row]:
+    """The index, with the warnings that were accepted moved from each row's `findings` to its `accepted`."""
+    rows = dict(index)
+    for decision in decisions:
+        if decision.action == "accept" and (row := rows.get(decision.run)) and row["used"]:
+            codes = [*(decision.checks or []), *(decision.warnings or [])]
+            seen = [f for f in row["findings"] if decision.checks is None or f["code"] in codes]
+            seen = [f for f in seen if f["code"] != "settings_mismatch"]  # Looking does not make episodes fit.
+            unseen = [f for f in row["findings"] if f not in seen]
+            rows[decision.run] = {**row, "findings": unseen, "accepted": [*row.get("accepted", []), *seen]}
+    return rows
+
+# %% ../../nbs/07_dataset/04_review.ipynb #1ca8a1f9
+def reviewed(dataset: Dataset) -> dict[str, Row]:
+    """A dataset's index with the acceptances of its `review.json`."""
+    return with_acceptances(dataset.index, read_decisions(dataset.path))
 
 # %% ../../nbs/07_dataset/04_review.ipynb #3d4dd5e3
 def decisions_note(decided: RunDecisions | None) -> dict[str, str | None]:

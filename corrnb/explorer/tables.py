@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Source', 'opened', 'all_rows', 'run_records', 'runs', 'findings', 'steps']
 
-# %% ../../nbs/11_explorer/01_tables.ipynb #e594e680
+# %% ../../nbs/11_explorer/01_tables.ipynb #b0a55e8e
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,7 @@ import pandas as pd
 
 from ..dataset.episode import Episode
 from ..dataset.reader import COUNTS, Dataset, Row, open_dataset
-from ..dataset.review import Decision, decisions_by_run, is_pending, read_decisions
+from ..dataset.review import Decision, decisions_by_run, is_pending, read_decisions, with_acceptances
 from ..errors import Refusal, nearest
 from ..report.verdict import code_of, worst_first
 
@@ -27,10 +27,10 @@ def opened(dataset: Source, data_root: str | Path | None = None, settings: str |
     """A dataset as it is now, from its name, its folder or an earlier opening."""
     return Dataset(dataset.path) if isinstance(dataset, Dataset) else open_dataset(dataset, data_root, settings)
 
-# %% ../../nbs/11_explorer/01_tables.ipynb #16bdd719
-def all_rows(dataset: Dataset) -> dict[str, Row]:
-    """The index, worst first, with a row for each episode that it lacks."""
-    rows = dict(dataset.index)
+# %% ../../nbs/11_explorer/01_tables.ipynb #e4e97d0b
+def all_rows(dataset: Dataset, decisions: list[Decision]) -> dict[str, Row]:
+    """The index with its acceptances, worst first, and with a row for each episode that it lacks."""
+    rows = with_acceptances(dataset.index, decisions)
     for episode in dataset.episodes():
         if episode.stem not in rows:
             rows[episode.stem] = {"run": episode.stem, "used": True, "reason": "ok", "findings": []}
@@ -38,7 +38,7 @@ def all_rows(dataset: Dataset) -> dict[str, Row]:
                 rows[episode.stem] |= {name: episode.meta.get(name) for name in COUNTS}
     return {row["run"]: row for row in worst_first(rows)}
 
-# %% ../../nbs/11_explorer/01_tables.ipynb #18ff37e8
+# %% ../../nbs/11_explorer/01_tables.ipynb #b5c18d3f
 def run_records(dataset: Dataset, decisions: list[Decision]) -> list[dict[str, Any]]:
     """One record for each run. `pending` says that its decisions have changed since it was last built."""
     decided = decisions_by_run(decisions)
@@ -47,11 +47,14 @@ def run_records(dataset: Dataset, decisions: list[Decision]) -> list[dict[str, A
             **{name: row.get(name) for name in ("run", "used", "reason", *COUNTS)},
             "code": code_of(row).name,
             "fails": ", ".join(f["code"] for f in row["findings"] if f["severity"] == "fail"),
-            "warnings": ", ".join(f["code"] for f in row["findings"] if f["severity"] == "warn"),
+            "warnings": ", ".join(
+                f["code"] for f in row["findings"] + row.get("accepted", []) if f["severity"] == "warn"
+            ),
+            "open": len(row["findings"]),
             "decisions": ", ".join(sorted({d.action for d in decisions if d.run == run})) if run in decided else "",
             "pending": is_pending(dataset, run, decided.get(run)),
         }
-        for run, row in all_rows(dataset).items()
+        for run, row in all_rows(dataset, decisions).items()
     ]
 
 # %% ../../nbs/11_explorer/01_tables.ipynb #b3937766
@@ -62,12 +65,12 @@ def runs(dataset: Source) -> pd.DataFrame:
     frame = pd.DataFrame(run_records(data, read_decisions(data.path)), columns=columns)
     return frame.astype({**dict.fromkeys(COUNTS, "Int64"), "used": bool, "pending": bool})
 
-# %% ../../nbs/11_explorer/01_tables.ipynb #503bd33a
+# %% ../../nbs/11_explorer/01_tables.ipynb #6dee9a57
 def findings(dataset: Source) -> pd.DataFrame:
     """A row for each finding. One about the whole dataset has no `run`."""
     data = opened(dataset)
     records = [{"run": None, **finding} for finding in data.info.get("findings", [])]
-    records += [{"run": run, **finding} for run, row in all_rows(data).items() for finding in row["findings"]]
+    records += [{"run": run, **finding} for run, row in all_rows(data, []).items() for finding in row["findings"]]
     frame = pd.DataFrame(records, columns=["run", "code", "severity", "t", "value", "message"])
     return frame.astype({"t": float, "value": float})
 

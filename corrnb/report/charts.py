@@ -6,7 +6,7 @@
 __all__ = ['STAGE_COLOURS', 'FATE_COLOURS', 'chart', 'timeline_of', 'timeline_figure', 'seconds_by_fate', 'time_figure',
            'takeovers', 'timelines', 'sampled_joints', 'takeover_places', 'takeover_rate', 'coverage_figure']
 
-# %% ../../nbs/10_report/02_charts.ipynb #6d06ba71
+# %% ../../nbs/10_report/02_charts.ipynb #43d51a9f
 import math
 from collections import defaultdict
 from collections.abc import Sequence
@@ -23,6 +23,7 @@ from ..dataset.episode import Episode
 from ..dataset.reader import Dataset
 from ..errors import Refusal
 from ..pages import BLUE, GREEN, GREY, INK, ORANGE, PALETTE, PURPLE, RED, SKY, YELLOW, image, new_figure, png
+from ..reasons import Finding
 from ..recording.layout import STAGES
 from ..robot import Robot
 from ..steps.timeline import CORRECT, CUT, FATES, KEPT, OTHER_STAGE, UNDONE, Timeline
@@ -55,11 +56,11 @@ def timeline_of(episode: Episode) -> Timeline:
     t = np.arange(len(state)) / (episode.meta.get("fps") or 10)
     return Timeline(t, state, stage, np.full(len(state), KEPT), episode.robot(state.shape[1]))
 
-# %% ../../nbs/10_report/02_charts.ipynb #edccefce
-def timeline_figure(timeline: Timeline) -> Figure:
+# %% ../../nbs/10_report/02_charts.ipynb #5d5dfcc3
+def timeline_figure(timeline: Timeline, findings: Sequence[Finding] = ()) -> Figure:
     """The joints, above a bar for each gripper, for the stage and for each step's fate."""
     figure = Figure(figsize=(10.6, 2.9), dpi=100)  # Fixed margins halve the time, and a report draws fifty.
-    margins = {"left": 0.08, "right": 0.89, "top": 0.98, "bottom": 0.16, "hspace": 0.04}
+    margins = {"left": 0.08, "right": 0.89, "top": 0.93, "bottom": 0.16, "hspace": 0.04}
     curves, bars = figure.subplots(2, sharex=True, height_ratios=(3, 1), gridspec_kw=margins)
     t = timeline.t - timeline.t[0]
     half = t[1] / 2 if len(t) > 1 else 0.05
@@ -67,12 +68,20 @@ def timeline_figure(timeline: Timeline) -> Figure:
     def spans(flags: Bools) -> list[tuple[float, float]]:
         return [(t[start] - half, t[stop - 1] - t[start] + 2 * half) for start, stop in stretches(flags)]
 
-    full_height = {"transform": curves.get_xaxis_transform(), "linewidth": 0.9}
+    along = curves.get_xaxis_transform()
+    full_height = {"transform": along, "linewidth": 0.9}
     for fate in (UNDONE, OTHER_STAGE, CUT):
         curves.broken_barh(
             spans(timeline.fate == fate), (0, 1), facecolor=(FATE_COLOURS[FATES[fate]], 0.17), **full_height
         )
     curves.vlines(t[timeline.seams.ravel()], 0, 1, color=INK, linestyle="--", **full_height)
+    marks: dict[float, list[str]] = defaultdict(list)
+    for number, found in enumerate(findings, 1):
+        if found["t"] is not None:
+            marks[t[np.abs(t - found["t"]).argmin()]].append(str(number))
+    for at, numbers in marks.items():
+        curves.axvline(at, color=RED, linewidth=1.2)
+        curves.text(at, 1.01, ", ".join(numbers), color=RED, weight="bold", ha="center", transform=along)
     curves.set_prop_cycle(color=PALETTE)
     curves.set(ylabel="joint angle (°)", xlim=(-half, t[-1] + half))
     lines = curves.plot(t, timeline.joints, linewidth=1.3)

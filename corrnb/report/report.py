@@ -5,9 +5,9 @@
 # %% auto #0
 __all__ = ['section', 'Report']
 
-# %% ../../nbs/10_report/04_report.ipynb #1e60bf82
+# %% ../../nbs/10_report/04_report.ipynb #e84b5a29
 from collections import Counter
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -15,26 +15,30 @@ from markupsafe import Markup
 
 from ..dataset.identity import digest_of
 from ..dataset.reader import REPORT, Dataset, interruption, totals_in_words
-from ..dataset.review import describe, read_decisions
+from ..dataset.review import describe, read_decisions, review_command, reviewed
 from ..pages import Section, render, save_page
 from . import charts
 from .detail import drawings
-from .verdict import MEANINGS, code_of, concerns, verdict, worst_first
+from .verdict import MEANINGS, code_of, concerns, title, verdict, worst_first
 from ..workers.local import Crash, cores
 
-# %% ../../nbs/10_report/04_report.ipynb #2a7004ce
+# %% ../../nbs/10_report/04_report.ipynb #12ab2bd1
 def section(template: str, dataset: Dataset, **values: Any) -> Section:
     """One of the report's templates, filled."""
+    index = reviewed(dataset)
     shared = {
-        "rows": worst_first(dataset.index),
-        "verdict": verdict(dataset.index, dataset.info),
+        "index": index,
+        "rows": worst_first(index),
+        "verdict": verdict(index, dataset.info),
+        "title": title,
+        "review": partial(review_command, dataset),
         "meaning": lambda row: MEANINGS.get(code_of(row), ""),
         "anchor": lambda stem: f"run-{digest_of(stem)[:12]}",
         "drawings": {},
     }
     return Section(render(f"report/{template}.html", dataset=dataset, **shared | values))
 
-# %% ../../nbs/10_report/04_report.ipynb #6652e3c3
+# %% ../../nbs/10_report/04_report.ipynb #d1d38861
 class Report:
     """The report on a dataset as it stands."""
 
@@ -58,7 +62,7 @@ class Report:
             totals=totals_in_words(source.index, source.settings.fps),
             interrupted=source.interrupted and interruption(source),
             assumed=Counter(what for episode in source.episodes() for what in episode.meta.get("assumed", [])),
-            concerns=concerns(source.index, source.info),
+            concerns=concerns(reviewed(source), source.info),
         )
 
     @cached_property

@@ -10,25 +10,26 @@ function seamText({ jump, joint, excess, gripper, warns }) {
 }
 
 class Deciding {
-  constructor(link, player) {
-    Object.assign(this, { link, player, run: null, busy: false });
+  /** `values` gives the thresholds that are being tried. */
+  constructor(link, player, values) {
+    Object.assign(this, { link, player, values, run: null, busy: false });
     this.preview = latest((overtaken) => this.tryCut(overtaken));
     this.note = html("input", { type: "text", class: "cx-grow", placeholder: "Note: why?", "aria-label": "Note" });
     this.reject = button("Reject run", "Leave this run out of every build", () => this.decide("reject"));
-    this.accept = button("Accept run", "Use this run despite the checks that it fails", () => this.decide("accept"));
+    this.accept = button("Accept run", "Use this run despite its findings", () => this.decide("accept"));
     this.cut = button("Cut", "Remove this range from the episode", () => this.decide("cut"));
     this.ends = ["start", "end"].map((name) =>
       html("input", { type: "number", min: 0, step: 0.1, "aria-label": `Cut ${name}`, oninput: () => this.select() }),
     );
     this.outcome = html("div", { class: "cx-outcome", "aria-live": "polite" });
+    this.whyNot = div("cx-hint");
     this.error = html("div", { role: "alert" });
     this.list = div("cx-decisions");
     this.node = html(
       "section",
-      { "aria-label": "Decide" },
-      html("h4", {}, "Decide"),
-      div("cx-bar", this.note),
-      div("cx-bar", this.reject, this.accept),
+      { "aria-label": "Decide", class: "cx-decide" },
+      div("cx-bar", html("h4", {}, "Decide"), this.note),
+      div("cx-bar", this.reject, this.accept, this.whyNot),
       div(
         "cx-bar",
         button("From", "Start the cut at the cursor (I)", () => this.mark(0)),
@@ -39,8 +40,8 @@ class Deciding {
         this.cut,
       ),
       this.error,
-      this.outcome,
       this.list,
+      this.outcome,
     );
   }
 
@@ -49,7 +50,8 @@ class Deciding {
     this.run = run;
     const has = (action) => run.decisions.some(({ stored }) => stored.action === action);
     this.reject.disabled = has("reject");
-    this.accept.disabled = !run.findings.some(({ severity }) => severity === "fail");
+    this.accept.disabled = Boolean(run.whyNotAccept);
+    put(this.whyNot, run.whyNotAccept);
     const item = ({ stored, text }) =>
       div(
         "cx-decision",
@@ -89,16 +91,14 @@ class Deciding {
   async tryCut(overtaken) {
     const { run, range } = this;
     if (!range) return void put(this.outcome, div("cx-hint", "From and To take the cursor's time in the run."));
-    const { error, before, after, seam, reason, pictures } = await this.link.ask("cut", { run: run.run, ...range });
+    const asked = { run: run.run, ...range, values: this.values() };
+    const { error, before, after, seam, reason, pictures } = await this.link.ask("cut", asked);
     const bitmaps = await Promise.all(pictures.map(decoded));
     if (overtaken()) return;
-    const side = (bitmap, at) =>
-      html(
-        "figure",
-        {},
-        paint(html("canvas", { role: "img", "aria-label": `The picture ${at ? "after" : "before"} the cut` }), bitmap),
-        html("figcaption", {}, `${at ? "after" : "before"}, ${seconds(seam.times[at])}`),
-      );
+    const side = (bitmap, at) => {
+      const when = at ? "after" : "before";
+      return still(bitmap, `The picture ${when} the cut`, `${when}, ${seconds(seam.times[at])}`);
+    };
     put(
       this.outcome,
       error

@@ -44,3 +44,13 @@ function paint(canvas, bitmap) {
   bitmap.close();
   return canvas;
 }
+
+/** A name in three parts, cut at two positions. Where room is short, the first gives way, and then the second. */
+const nameParts = (name, first, second) =>
+  [name.slice(0, first), name.slice(first, second), name.slice(second)].map((part, at) => part && span(`cx-part${at}`, part));
+
+/** A small picture with a caption. */
+const still = (bitmap, label, caption) =>
+  html("figure", {}, paint(html("canvas", { role: "img", "aria-label": label }), bitmap), html("figcaption", {}, caption));
+
+const toneOf = (finding) => (finding.accepted ? "plain" : finding.severity);

@@ -21,8 +21,24 @@ function statusTag(run) {
     const title = `Now ${statusOf(run)}. This takes effect at the next build.`;
     return html("span", { class: "cx-tag cx-pending", title }, `→ ${run.decisions || "undo"}`);
   }
-  const tone = !run.used ? (run.fails ? "fail" : "plain") : run.warnings ? "warn" : "good";
-  return span(`cx-tag cx-${tone}`, run.used && run.decisions.includes("accept") ? "accepted" : statusOf(run));
+  const tone = !run.used ? (run.fails ? "fail" : "plain") : run.open ? "warn" : "good";
+  return span(`cx-tag cx-${tone}`, run.used && !run.open && run.decisions.includes("accept") ? "accepted" : statusOf(run));
+}
+
+/** Where the word begins in which two names first differ. */
+function parting(a, b = "") {
+  let at = 0;
+  while (at < a.length && a[at] === b[at]) at++;
+  const word = a.slice(0, at).search(/[^_\-. ]*$/);
+  return at - word > 10 && a.charCodeAt(at) < 0xdc00 ? at : word;
+}
+
+/** For each name, where the start that all share ends, and where the part begins that tells it from its neighbours. */
+function partings(names) {
+  const sorted = [...names].sort();
+  const shared = sorted.length > 1 ? parting(sorted[0], sorted.at(-1)) : 0;
+  const own = (name, at) => Math.max(shared, parting(name, sorted[at - 1]), parting(name, sorted[at + 1]));
+  return new Map(sorted.map((name, at) => [name, [shared, own(name, at)]]));
 }
 
 class RunList {
@@ -50,6 +66,7 @@ class RunList {
   /** `runs` come worst first. */
   setRuns(runs) {
     this.runs = runs.map((run, rank) => ({ ...run, rank }));
+    this.partings = partings(runs.map(({ run }) => run));
     this.arrange();
   }
 
@@ -81,7 +98,7 @@ class RunList {
 
   draw() {
     const first = Math.max(Math.floor(this.scroller.scrollTop / ROW_HEIGHT) - 10, 0);
-    const cell = (name, content, title) => html("span", { role: "gridcell", class: name, title }, content);
+    const cell = (name, content, title) => html("span", { role: "gridcell", class: name, title, "aria-label": title }, content);
     const row = (run, at) =>
       html(
         "div",
@@ -92,7 +109,7 @@ class RunList {
           style: `top:${(first + at) * ROW_HEIGHT}px`,
           onclick: () => this.choose(run.run),
         },
-        cell("cx-name", run.run, run.run),
+        cell("cx-name", nameParts(run.run, ...this.partings.get(run.run)), run.run),
         cell(false, statusTag(run)),
         [run.steps, run.correct_steps, run.rewinds].map((count) => cell("cx-number", count == null ? "" : whole(count))),
         cell(false, troubleOf(run), troubleOf(run)),

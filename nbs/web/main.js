@@ -21,28 +21,7 @@ function headline({ name, simulated, totals, verdict, runs }) {
       "cx-muted cx-grow",
       `${counted(totals.episodes, simulated ? "simulated episode" : "episode")}, ${counted(totals.steps, "step")}`,
     ),
-    pending > 0 && span("cx-tag cx-pending", `Build again to apply your decisions on ${counted(pending, "run")}`),
-  ];
-}
-
-function findingsOf(run, player) {
-  const item = (finding) =>
-    div(
-      "cx-finding",
-      div(
-        "cx-bar",
-        span(`cx-tag cx-${finding.severity}`, finding.severity),
-        html("b", { class: "cx-grow" }, finding.code),
-        player.reaches(finding) && button(`Go to ${seconds(finding.t)}`, "Move the cursor there", () => player.toTime(finding.t)),
-      ),
-      finding.message,
-    );
-  return [
-    html("h4", {}, "Findings"),
-    !run.used && note("fail", html("b", {}, `Left out: ${run.reason}`), run.meaning && div("", run.meaning)),
-    run.notices.map((text) => note("warn", text)),
-    run.findings.map(item),
-    run.used && !run.findings.length && div("cx-muted", "None."),
+    pending > 0 && span("cx-tag cx-pending", `Build to apply your decisions on ${counted(pending, "run")}`),
   ];
 }
 
@@ -78,7 +57,7 @@ function keyAction(event, { root, list, player, deciding }) {
 
 function render({ model, el }) {
   let [overview, stamp] = [null, null];
-  const [header, notices, findings] = [div("cx-bar cx-header", "Loading…"), div("cx-notices"), html("section")];
+  const [header, notices] = [div("cx-bar cx-header", "Loading…"), div("cx-notices")];
   const waiting = note("warn cx-waiting", "Waiting for the kernel. If it was restarted, run this cell again.");
   waiting.hidden = true;
   const link = new Link(
@@ -87,17 +66,20 @@ function render({ model, el }) {
     (slow) => (waiting.hidden = !slow),
   );
   const player = new Player(link);
-  const [trimming, deciding] = [new Trimming(link, player), new Deciding(link, player)];
+  const trimming = new Trimming(link, player, () => deciding.preview());
+  const deciding = new Deciding(link, player, () => trimming.values);
+  const building = new Building(link, () => trimming.values);
+  const findings = new Findings(link, player);
 
   const loadRun = latest(async (overtaken) => {
     const run = await link.ask("details", { run: list.chosen });
     if (overtaken()) return;
-    if (run.error) return void put(findings, note("fail", run.error));
+    if (run.error) return void put(findings.node, note("fail", run.error));
     player.open(run, overview.look);
     deciding.open(run, overview.runs.find((row) => row.run === run.run)?.pending);
     deciding.node.inert = false;
     trimming.update();
-    put(findings, findingsOf(run, player));
+    findings.open(run);
   });
   const list = new RunList(() => {
     deciding.node.inert = list.chosen !== deciding.run?.run; // No decision may land on the run that was open before.
@@ -108,11 +90,11 @@ function render({ model, el }) {
     stamp = answer.stamp;
     if (answer.error) return void put(notices, note("fail", answer.error));
     overview = answer;
-    put(header, headline(overview), button("Reload", "Read the dataset again", loadOverview));
+    put(header, headline(overview), building.button, button("Reload", "Read the dataset again", loadOverview));
     put(notices, overview.notices.map((text) => note("warn", text)));
-    trimming.setBuilt(overview.name, overview.trimming);
+    trimming.load(overview);
     list.setRuns(overview.runs);
-    const first = overview.runs.find((run) => run.used) ?? overview.runs[0];
+    const [first] = overview.runs;
     if (overview.runs.some((run) => run.run === list.chosen)) loadRun();
     else if (first) list.choose(first.run);
   });
@@ -138,9 +120,9 @@ function render({ model, el }) {
     header,
     waiting,
     notices,
-    div("cx-top", list.node, player.screen),
-    player.controls,
-    div("cx-panels", findings, trimming.node, deciding.node),
+    building.node,
+    div("cx-top", list.node, player.screen, player.controls, deciding.node),
+    div("cx-panels", findings.node, trimming.node),
     div("cx-help", KEY_HELP.map(([keys, what]) => span("", keys.split(" ").map((key) => html("kbd", {}, key)), what))),
   );
   el.append(root);

@@ -25,8 +25,8 @@ class Player {
       episode: button("Episode", "The steps that are trained on (V)", () => this.prefer("episode")),
       raw: button("Raw run", "Everything that was recorded (V)", () => this.prefer("raw")),
     };
-    this.seamButton = button("Next seam", "S; with Shift, the previous", () => this.toSeam(1));
-    this.findingButton = button("Next finding", "F; with Shift, the previous", () => this.toFinding(1));
+    this.seamButton = button("Seam", "The next seam (S; with Shift, the previous)", () => this.toSeam(1));
+    this.findingButton = button("Finding", "The next finding (F; with Shift, the previous)", () => this.toFinding(1));
     this.position = span("cx-position");
     this.controls = div(
       "cx-player",
@@ -109,7 +109,8 @@ class Player {
       view.t.filter((t) => t <= end + 0.001).length,
       name,
     ];
-    const timed = view.t ? run.findings.filter((finding) => finding.t != null) : [];
+    const numbered = run.findings.map((finding, at) => ({ ...finding, number: at + 1 }));
+    const timed = view.t ? numbered.filter((finding) => finding.t != null) : [];
     const decided = view.t ? run.decisions.map(({ stored }) => stored).filter(({ action }) => action === "cut") : [];
     const cuts = decided.map(({ start, end }) => steps([start - run.t0, end - run.t0], "cx-cut"));
     if (view.t && this.selection) cuts.push(steps(this.selection, "cx-cut cx-selection"));
@@ -118,7 +119,7 @@ class Player {
       cuts,
       look: this.look,
       raw: this.viewName === "raw",
-      findings: timed.map(({ t, severity }) => ({ step: nearest(view.t, t), severity })),
+      findings: timed.map((finding) => ({ ...finding, step: nearest(view.t, finding.t) })),
       tried: this.tried?.[this.viewName],
     });
   }
@@ -136,10 +137,10 @@ class Player {
     this.plot.moveTo(step);
     const [stage, fate] = [look.stages[view.stage[step]], look.fates[view.fate[step]]];
     const kept = this.run.used ? "kept" : "would be kept";
-    put(this.position, `step ${step} / ${last}`, view.t && ` · ${seconds(view.t[step])} into the run`);
+    put(this.position, `step ${step} / ${last}`, view.t && ` · ${seconds(view.t[step])}`);
     put(
       this.caption,
-      span("cx-name", this.run.run),
+      span("cx-name", nameParts(this.run.run, 0, Math.max(this.run.run.length - 12, 0))),
       span("", swatch(stage[1]), stage[0]),
       this.viewName === "raw" && span("", swatch(fate[1]), view.fate[step] ? `removed: ${fate[0]}` : kept),
     );

@@ -124,6 +124,11 @@ class Plot {
     const inSight = (step) => step >= from && step < to;
     const height = (value) => `top:${(100 * (high - value)) / (high - low)}%`;
     const mark = (name, style, ...text) => html("div", { class: name, style }, text);
+    const flag = (finding, at, all) => {
+      const above = all.slice(0, at).filter(({ step }) => Math.abs(step - finding.step) < (to - from) / 25).length;
+      const label = html("span", { title: finding.title, style: `top:${17 * above}px` }, finding.number);
+      return mark(`cx-flag cx-${toneOf(finding)}`, this.left(finding.step + 0.5), label);
+    };
     const range = ([start, stop, name]) => {
       [start, stop] = [Math.max(start, from), Math.min(stop, to)];
       return stop > start && mark(name, `${this.left(start)};width:${(100 * (stop - start)) / (to - from)}%`);
@@ -142,9 +147,7 @@ class Plot {
         ),
         cuts.map(range),
         (view.seams ?? []).filter(inSight).map((step) => mark("cx-seam", this.left(raw ? step + 0.5 : step))),
-        findings
-          .filter(({ step }) => inSight(step))
-          .map(({ step, severity }) => mark(`cx-flag cx-${severity}`, this.left(step + 0.5))),
+        findings.filter(({ step }) => inSight(step)).map(flag),
       ),
       view.grippers.map((column) => bar("closed", column, (value) => value > 0.5 && "currentColor")),
       bar("stage", view.stage, (code) => look.stages[code][1]),
@@ -172,7 +175,7 @@ class Plot {
       span(
         "cx-key",
         view.seams ? view.seams.length > 0 && span("", html("i", { class: "cx-seam-key" }), "seam") : "seams unknown",
-        findings.length > 0 && span("", html("i", { class: "cx-flag cx-warn" }), "finding"),
+        findings.length > 0 && span("", html("i", { class: "cx-seam-key cx-flag cx-warn" }), "finding"),
       ),
       span("cx-axis-title", raw ? "time in the run" : "time in the episode"),
     );

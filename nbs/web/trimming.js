@@ -1,4 +1,4 @@
-// Trying other trimming thresholds. Nothing here is saved.
+// Trying other trimming thresholds, and saving them.
 
 const THRESHOLDS = {
   idle_threshold: ["Idle below", "°", 2, 0.05],
@@ -26,8 +26,8 @@ function stepTable(title, { now, tried }) {
 }
 
 class Trimming {
-  constructor(link, player) {
-    Object.assign(this, { link, player, built: null, values: {}, inputs: {} });
+  constructor(link, player, onChange) {
+    Object.assign(this, { link, player, onChange, built: null, start: null, counting: null, values: {}, inputs: {} });
     this.update = latest((overtaken) => this.tryRun(overtaken));
     const row = ([name, [label, unit, max, step]]) => {
       const oninput = (event) => this.set({ [name]: event.target.value }, event.target);
@@ -48,8 +48,8 @@ class Trimming {
       div(
         "cx-bar",
         html("label", { class: "cx-grow" }, this.creeping, "Trim creeping"),
-        button("All episodes", "Count the steps kept in every episode", () => this.tryAll()),
-        button("Reset", "Back to the settings of the last build", () => this.set(this.built)),
+        button("All episodes", "Count the steps that the next build keeps", () => this.tryAll()),
+        button("Reset", "Back to the values that you started from", () => this.set(this.start)),
       ),
       this.result,
       this.totals,
@@ -57,11 +57,11 @@ class Trimming {
     );
   }
 
-  /** The thresholds being tried outlast a change of run, but not a build with other ones. */
-  setBuilt(name, built) {
-    if (JSON.stringify(built) === JSON.stringify(this.built)) return;
-    Object.assign(this, { name, built });
-    this.set(built);
+  /** The thresholds being tried outlast a change of run, but not a change of the settings. A total outlasts neither. */
+  load({ built, trimming }) {
+    const same = JSON.stringify(trimming) === JSON.stringify(this.start);
+    Object.assign(this, { built, start: trimming });
+    this.set(same ? {} : trimming);
   }
 
   get changed() {
@@ -74,8 +74,10 @@ class Trimming {
       for (const input of inputs) if (input !== source) input.value = this.values[name];
     }
     this.creeping.checked = this.values.trim_mid_idle;
+    this.counting = null;
     put(this.totals);
     this.update();
+    this.onChange();
   }
 
   async tryRun(overtaken) {
@@ -83,6 +85,7 @@ class Trimming {
     const run = player.run;
     if (!run) return;
     const answer = changed.length ? await this.link.ask("trim", { run: run.run, values }) : {};
+    const unsaved = await this.link.ask("unsaved", { values });
     if (run !== player.run || (overtaken() && answer.error)) return;
     player.tried = answer.fates;
     player.redraw();
@@ -91,25 +94,37 @@ class Trimming {
       !changed.length && div("cx-hint", "Move a threshold to see the steps kept."),
       answer.error && note("warn", answer.error),
       answer.now && stepTable("This run", answer),
-      run.used && answer.now && answer.reason !== "ok" && note("fail", `It would be left out: ${answer.reason}`),
+      answer.leftOut && note("fail", `It would be left out: ${answer.leftOut}`),
     );
-    const lines = [`[${this.name}]`, ...changed.map(([name, value]) => `${name} = ${value}`)];
-    put(this.keep, answer.now && [div("cx-muted", "To keep this, add to settings.ini and build:"), html("pre", {}, lines.join("\n"))]);
+    const lines = Object.entries(unsaved.lines ?? {}).map(([name, value]) => `${name} = ${value}`);
+    const save = button(`Save to ${unsaved.file}`, "Write these lines into the dataset's section", () => this.save());
+    const saved = values === this.saved && div("cx-muted", `Saved to ${unsaved.file}.`);
+    put(this.keep, lines.length ? div("cx-bar", html("pre", { class: "cx-grow" }, lines.join("\n")), save) : saved);
+  }
+
+  async save() {
+    const { values } = this;
+    const { error } = await this.link.ask("save", { values });
+    if (error) return this.keep.append(note("fail", error));
+    this.saved = values;
+    this.update();
   }
 
   async tryAll() {
-    const values = (this.values = { ...this.values }); // A new object, which ends any count that is under way.
-    const sum = { now: [0, 0], tried: [0, 0], fixed: 0 };
+    const { values } = this;
+    const sum = (this.counting = { tried: [0, 0], episodes: 0, fixed: 0 }); // Any change ends the count.
     for (let start = 0, total = 1; start < total; ) {
       const part = await this.link.ask("trim_all", { values, start });
-      if (values !== this.values) return;
+      if (sum !== this.counting) return;
       if (part.error) return put(this.totals, note("warn", part.error));
-      for (const key of ["now", "tried"]) sum[key] = sum[key].map((count, at) => count + part[key][at]);
-      sum.fixed += part.fixed;
+      sum.tried = sum.tried.map((count, at) => count + part.tried[at]);
+      for (const key of ["episodes", "fixed"]) sum[key] += part[key];
       [start, total] = [part.done, part.of];
       put(
         this.totals,
-        stepTable(start < total ? `${whole(start)} of ${whole(total)}…` : counted(total, "episode"), sum),
+        start < total
+          ? div("cx-muted", `Counting: ${whole(start)} of ${counted(total, "run")}…`)
+          : stepTable(counted(sum.episodes, "episode"), { now: part.now, tried: sum.tried }),
         sum.fixed > 0 && div("cx-muted", `${whole(sum.fixed)} cannot change: no recording, or an older script's.`),
       );
     }
