@@ -27,7 +27,7 @@ class Player {
     };
     this.seamButton = button("Seam", "The next seam (S; with Shift, the previous)", () => this.toSeam(1));
     this.findingButton = button("Finding", "The next finding (F; with Shift, the previous)", () => this.toFinding(1));
-    this.position = span("cx-position");
+    this.position = div("cx-position");
     this.controls = div(
       "cx-player",
       div(
@@ -42,8 +42,8 @@ class Player {
           button("−", "Zoom out (-)", () => this.plot.zoomBy(0.5)),
           button("+", "Zoom in (+)", () => this.plot.zoomBy(2)),
         ),
-        this.position,
       ),
+      this.position,
       div("cx-slider", this.slider),
       this.plot.node,
     );
@@ -137,10 +137,10 @@ class Player {
     this.plot.moveTo(step);
     const [stage, fate] = [look.stages[view.stage[step]], look.fates[view.fate[step]]];
     const kept = this.run.used ? "kept" : "would be kept";
-    put(this.position, `step ${step} / ${last}`, view.t && ` · ${seconds(view.t[step])}`);
+    put(this.caption, span("cx-name", nameParts(this.run.run, 0, Math.max(this.run.run.length - 24, 0))));
     put(
-      this.caption,
-      span("cx-name", nameParts(this.run.run, 0, Math.max(this.run.run.length - 12, 0))),
+      this.position,
+      span("", `step ${step} / ${last}`, view.t && ` · ${seconds(view.t[step])} into the run`),
       span("", swatch(stage[1]), stage[0]),
       this.viewName === "raw" && span("", swatch(fate[1]), view.fate[step] ? `removed: ${fate[0]}` : kept),
     );

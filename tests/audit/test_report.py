@@ -1,19 +1,25 @@
 """The report, in a real browser."""
 
 import json
+import re
 import shutil
 
 import pytest
 from conftest import Project
+from hypothesis import given
+from hypothesis import strategies as st
 from playwright.sync_api import sync_playwright
-from support import REWIND, set_result, snapshot, write_run
+from support import REWIND, ROOT, set_result, snapshot, write_run
 
 import corrnb
 from corrnb.dataset.review import decide
+from corrnb.reasons import finding
 from corrnb.report import detail
 from corrnb.report.report import Report
+from corrnb.report.verdict import concerns, harm, verdict, worst_first
 
 HOSTILE = "pi05_<img src=x onerror=alert(1)>*b*|$x^$ {{7}}"
+CODES = ["seam_jump", "joint_gap", "outlier"]
 NOTE = "<script>alert(2)</script> **bold** [a](b)"
 
 
@@ -61,6 +67,10 @@ def test_the_page_in_a_browser(reported):
         assert NOTE in text and "outcome=<i>dropped</i>" in text and "creep_threshold" in text and "import " not in text
         assert page.locator("script, i, pre").count() == 0
         assert page.evaluate("[...document.images].every(image => image.alt && image.naturalWidth > 0)")
+        first = page.locator("ol li:has(a)").first
+        assert first.inner_text().startswith("A rewind is missing from the log (1 run left out): pi05_unlogged")
+        assert not any("_" in title for title in page.locator("ol b").all_inner_texts())
+        assert page.locator(".finding").first.get_by_alt_text("A rewind is missing").count() == 3
         page.get_by_role("link", name=HOSTILE).first.click()
         run = page.locator(":target")
         assert run.get_by_alt_text("The undone attempt").count() == 4 and run.get_by_alt_text("A seam").count() == 3
@@ -74,6 +84,29 @@ def test_the_executed_notebook_the_card_and_the_result_keep_text_as_text(reporte
     assert "image/png" in shown
     for text in (shown, reported._repr_html_(), (reported.path / "README.md").read_text()):
         assert "&lt;img src=x" in text and "<img src=x" not in text
+
+
+def test_every_finding_of_the_manual_has_words_and_a_rank():
+    codes = re.findall(r"^\| `([a-z_]+)` \|", (ROOT / "docs/checks.md").read_text(), re.MULTILINE)
+    assert len(codes) > 15 and [code for code in codes if not harm(finding(code, ""))[1]] == []
+
+
+@given(st.lists(st.lists(st.tuples(st.sampled_from(CODES), st.integers(-9, 9), st.booleans()), min_size=1), min_size=1))
+def test_the_first_run_to_look_at_is_the_worst(runs):
+    index = {}
+    for number, found in enumerate(runs):
+        findings = [finding(code, "", value=value, fail=fail) for code, value, fail in found]
+        used = not any(fail for *_, fail in found)
+        reason = "ok" if used else "check:some"
+        index[str(number)] = {"run": str(number), "used": used, "reason": reason, "findings": findings}
+    assert concerns(index, {})[0].runs[0] == worst_first(index)[0]["run"]
+
+
+def test_a_good_verdict_mentions_the_runs_that_could_not_be_read(built):
+    (write_run(built.runs, "pi05_c") / "recording/states.csv").write_text("ts\n")
+    index = built.build(run="pi05_c").index
+    del index["pi05_a"]
+    assert verdict(index, {})[1] == "Ready to train." and "lacks 1 run that could not be read" in verdict(index, {})[2]
 
 
 def test_only_changed_episodes_are_drawn_again(built):

@@ -34,6 +34,32 @@ def test_an_acceptance_covers_the_checks_that_failed_then_and_no_others(built):
     assert built.row(**strict)["reason"] == "check:rewind_unlogged,seam_jump"
 
 
+@pytest.mark.parametrize("verdicts", [["--reject", "--accept"], ["--accept", "--reject", "--accept"]])
+def test_a_run_that_failed_a_check_and_was_rejected_comes_back_when_it_is_accepted(built, verdicts):
+    (built.a / "log.jsonl").write_text("")
+    assert not built.row()["used"]
+    for verdict in verdicts:
+        assert review(verdict, "pi05_a") == 0 and built.row()["used"] == (verdict == "--accept")
+
+
+def test_accepted_warnings_leave_the_verdict_but_new_ones_and_failures_do_not(built):
+    def said(**settings):
+        return built.build(joint_gap_warn=0.01, **settings)._repr_html_()
+
+    assert "Look before you train." in said() and "Episodes with warnings" in said()
+    assert review("--accept", "pi05_a") == review("--accept", "pi05_b") == 0
+    assert "Ready to train." in said() and "Episodes with warnings" not in said()
+    assert "Look before you train." in said(frame_lag_warn=0.001)
+    assert "Nothing to train on." in said(joint_gap_fail=0.01)
+
+
+@pytest.mark.parametrize("start, end, words", [(8, 999999, "8.0 s to the end"), (-999, 2, "0.0 to 2.0 s")])
+def test_a_cut_beyond_the_run_stops_at_its_end(built, capsys, start, end, words):
+    assert review("--cut", "pi05_b", start, end) == 0 and f"cut {words}" in capsys.readouterr().out
+    (cut,) = read_decisions(built.dataset)
+    assert (cut.start - T0, cut.end - T0) == pytest.approx((max(start, 0), min(end, 11)), abs=0.002)
+
+
 def test_a_cut_is_on_the_recorded_clock_and_its_seam_only_warns(built):
     assert review("--cut", "pi05_b", 2, 5) == 0
     (cut,) = read_decisions(built.dataset)

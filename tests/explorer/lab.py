@@ -12,19 +12,20 @@ from pathlib import Path
 
 from playwright.sync_api import expect, sync_playwright
 
-NOTEBOOK = Path(__file__).parents[2] / "nbs/explore.ipynb"
+NOTEBOOKS = Path(__file__).parents[2] / "nbs"
 PATIENCE = 120  # Seconds for any one condition, on a loaded machine.
 LAB_SETTINGS = {
     "apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
     "apputils-extension/themes": {"adaptive-theme": True},  # Follow the browser's light or dark.
+    "notebook-extension/tracker": {"windowingMode": "none"},  # Cells out of sight are in the page too.
     "docmanager-extension/plugin": {"autosave": False},
 }
 
 
 @contextmanager
-def jupyter_lab(folder, home):
-    """Serve `folder`, with a copy of the explorer's notebook, and give the notebook's address."""
-    shutil.copy(NOTEBOOK, folder)
+def jupyter_lab(folder, home, notebook="explore.ipynb"):
+    """Serve `folder`, with a copy of one of our notebooks, and give the notebook's address."""
+    shutil.copy(NOTEBOOKS / notebook, folder)
     for name, values in LAB_SETTINGS.items():
         path = home / "settings/@jupyterlab" / f"{name}.jupyterlab-settings"
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -49,14 +50,14 @@ def jupyter_lab(folder, home):
             assert server.poll() is None and time.monotonic() < deadline, text
             time.sleep(0.1)
         port = json.loads((home / "JUPYTER_RUNTIME" / f"jpserver-{server.pid}.json").read_text())["port"]
-        yield f"http://127.0.0.1:{port}/lab/tree/explore.ipynb?token=t{token}"
+        yield f"http://127.0.0.1:{port}/lab/tree/{notebook}?token=t{token}"
     finally:
         server.terminate()
         server.wait(PATIENCE)
 
 
 @contextmanager
-def explorer_page(address, width=1400, height=1300):
+def explorer_page(address, width=1400, height=1300, ready=".cx-screen canvas[data-shows]"):
     """Open the notebook and run it as a user would. The page records its `addresses` and its `errors`."""
     expect.set_options(timeout=PATIENCE * 1000)
     with sync_playwright() as playwright:
@@ -73,6 +74,6 @@ def explorer_page(address, width=1400, height=1300):
         expect(page.locator("#jp-main-statusbar")).to_contain_text("| Idle")
         page.get_by_role("menuitem", name="Run", exact=True).click()
         page.locator(".lm-Menu-item[data-command='runmenu:run-all']").click()
-        expect(page.locator(".cx-screen canvas[data-shows]")).to_be_attached()
+        expect(page.locator(ready).first).to_be_attached()
         yield page
         browser.close()

@@ -16,13 +16,14 @@ from support import REWIND, barcode, command, write_run
 import corrnb
 
 ODD_NAME = "pi05_<img src=x onerror=window.ran=1> **bold** $x^2$"
+SETTINGS = "[corrnb]\nimage_side = 96\nreport = false\n\n[corr_v1]\n# The first table.\ndemo = true  # for now\n"
 ODD_NOTE = "<script>window.ran=1</script><b>no</b> [link](x) $y^2$"
 
 
 @pytest.fixture(scope="module")
 def served(tmp_path_factory):
     folder = tmp_path_factory.mktemp("project")
-    (folder / "settings.ini").write_text("[corrnb]\nimage_side = 96\nreport = false\n")
+    (folder / "settings.ini").write_text(SETTINGS)
     runs = folder / "outputs/runs/pi05_policy"
     write_run(runs, "pi05_rewound", **REWIND, codec="libx264", options={"g": "60"})
     write_run(runs, "pi05_unlogged", **{**REWIND, "log": []})
@@ -66,8 +67,12 @@ def frame_on_screen(lab):
     expect(canvas).to_have_attribute(
         "data-shows", f"{view} {step} {lab.ui.locator('.cx-caption .cx-name').text_content()}"
     )
+    return step, barcode_of(canvas)
+
+
+def barcode_of(canvas):
     data = base64.b64decode(canvas.evaluate("canvas => canvas.toDataURL()").partition(",")[2])
-    return step, barcode(cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR))
+    return barcode(cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR))
 
 
 def decisions(lab, run):
@@ -102,7 +107,7 @@ def test_the_keyboard_plays_and_finds_the_seam_and_what_was_undone(lab):
     assert frame_on_screen(lab)[1] in (28, 29)  # Just before the undone attempt, at 2 s.
     keys.press("v")
     keys.press("Shift+ArrowRight")
-    expect(lab.ui.locator(".cx-caption")).to_contain_text("removed: undone")
+    expect(lab.ui.locator(".cx-position")).to_contain_text("removed: undone")
     for _ in range(6):
         keys.press("Shift+ArrowRight")
     keys.press("Space")
@@ -118,7 +123,7 @@ def test_a_rejected_run_is_withdrawn_by_the_next_build_and_its_name_and_note_sta
     lab.ui.get_by_label("Note").press_sequentially(ODD_NOTE)
     press(lab, "Reject run")
     expect(lab.ui.locator(".cx-said")).to_have_text(ODD_NOTE)
-    expect(lab.ui.locator(".cx-header")).to_contain_text("Build again")
+    expect(lab.ui.locator(".cx-header")).to_contain_text("Build to apply")
     assert decisions(lab, ODD_NAME) == [{"run": ODD_NAME, "action": "reject", "note": ODD_NOTE}]
     assert lab.ui.locator("img, script, a, strong, mjx-container, .cx-said *").count() == 0
     assert lab.page.evaluate("window.ran") is None
@@ -135,7 +140,7 @@ def test_a_rejected_run_is_withdrawn_by_the_next_build_and_its_name_and_note_sta
 
 def test_a_left_out_run_leads_to_its_finding_and_can_be_accepted(lab):
     choose(lab, "pi05_unlogged", "Raw run")
-    press(lab, "Next finding")
+    press(lab, "Finding")
     assert frame_on_screen(lab) == (40, 60)
     press(lab, "Accept run")
     expect(lab.ui.locator(".cx-decision")).to_contain_text("accept despite rewind_unlogged")
@@ -146,14 +151,14 @@ def test_thresholds_and_a_cut_show_what_the_build_will_keep(lab):
     choose(lab, "pi05_plain", "Episode")
     lab.ui.get_by_label("creep_threshold").fill("3")
     expect(lab.ui.locator(".cx-trial tr").last).to_have_text(re.compile(r"Steps kept12\d\d\d−\d\d"))
-    expect(lab.ui.locator(".cx-keep pre")).to_have_text("[corr_v1] creep_threshold = 3")
+    expect(lab.ui.locator(".cx-keep pre")).to_have_text("creep_threshold = 3.0")
     press(lab, "Reset")
     expect(lab.ui.locator(".cx-trial table")).to_have_count(0)
     lab.ui.focus()
     for key in ("Shift+ArrowRight", "i", "Shift+ArrowRight", "o"):
         lab.page.keyboard.press(key)
     expect(lab.ui.locator(".cx-outcome")).to_contain_text("Leaves a jump of")
-    expect(lab.ui.locator(".cx-sides canvas")).to_have_count(2)
+    expect(lab.ui.locator(".cx-outcome canvas")).to_have_count(2)
     promised = int(re.search(r"→ (\d+)", lab.ui.locator(".cx-outcome").inner_text())[1])
     press(lab, "Cut")
     expect(lab.ui.locator(".cx-decision")).to_contain_text("cut 1.0 to 2.0 s")
@@ -187,3 +192,86 @@ def test_thousands_of_runs_sort_and_filter_with_few_rows_in_the_page(lab):
         expect(lab.ui.locator(".cx-screen")).to_contain_text("no episode or recording")
     finally:
         path.write_text(original)
+        press(lab, "Reload")
+        expect(lab.ui.locator(".cx-list")).to_contain_text(" of 4 runs")
+
+
+def total_tried(lab):
+    press(lab, "All episodes")
+    return int(lab.ui.locator(".cx-totals tr").last.locator("td").nth(2).inner_text())
+
+
+def build_by_button(lab):
+    press(lab, "Build")
+    expect(lab.ui.get_by_role("progressbar")).to_be_visible()
+    expect(lab.ui.locator(".cx-building")).to_contain_text("The build is done.")
+    return corrnb.open_dataset(lab.dataset).index
+
+
+def test_trying_deciding_saving_and_building_need_no_terminal(lab):
+    choose(lab, "pi05_rewound", "Episode")
+    lab.ui.get_by_label("creep_threshold").fill("3")
+    before_the_cut = total_tried(lab)
+    lab.ui.get_by_label("Cut start").fill("9")
+    lab.ui.get_by_label("Cut end").fill("999999")
+    press(lab, "Cut")
+    expect(lab.ui.locator(".cx-decision")).to_contain_text("cut 9.0 s to the end")
+    expect(lab.ui.locator(".cx-totals table")).to_have_count(0)
+    choose(lab, ODD_NAME, "Episode")
+    press(lab, "Reject run")
+    expect(lab.ui.locator(".cx-decision")).to_contain_text("reject")
+    promised = total_tried(lab)
+    press(lab, "Save to settings.ini")
+    expect(lab.ui.locator(".cx-keep")).to_have_text("Saved to settings.ini.")
+    assert (lab.folder / "settings.ini").read_text() == SETTINGS + "creep_threshold = 3.0\n"
+
+    assert sum(row.get("steps", 0) for row in build_by_button(lab).values()) == promised < before_the_cut
+    expect(lab.ui.locator(".cx-header")).to_contain_text(f"{promised} steps")
+    expect(lab.ui.locator(".cx-notices")).to_be_empty()
+
+    (lab.folder / "settings.ini").write_text(SETTINGS)
+    press(lab, "Undo")
+    expect(lab.ui.get_by_label("creep_threshold")).to_have_value("0.3")
+    choose(lab, "pi05_rewound", "Episode")
+    press(lab, "Undo")
+    expect(lab.ui.locator(".cx-decision")).to_have_count(0)
+    assert build_by_button(lab)[ODD_NAME]["used"]
+
+
+def test_a_build_that_cannot_be_done_says_why(lab):
+    (lab.folder / "settings.ini").write_text(SETTINGS + "runs_root = unplugged\n")
+    try:
+        press(lab, "Build")
+        expect(lab.ui.locator(".cx-building .cx-said")).to_contain_text("Plug in the drive")
+    finally:
+        (lab.folder / "settings.ini").write_text(SETTINGS)
+
+
+def test_a_finding_is_on_the_plot_with_its_pictures_until_and_after_it_is_accepted(lab):
+    choose(lab, "pi05_rewound", "Episode")
+    finding = lab.ui.locator(".cx-finding")
+    expect(finding).to_contain_text("The scene changes across a seam")
+    expect(finding.locator("canvas")).to_have_count(2)
+    before, after = map(barcode_of, finding.locator("canvas").all())
+    assert before in (28, 29) and after in (76, 77)
+    flag, seam = (lab.ui.locator(f".cx-area .cx-{name}").bounding_box()["x"] for name in ("flag", "seam"))
+    assert abs(flag - seam) < 10
+    press(lab, "Accept run")
+    expect(finding).to_contain_text("seam_scene: accepted")
+    expect(lab.ui.get_by_role("button", name="Accept run")).to_be_disabled()
+    expect(lab.ui.locator(".cx-decide")).to_contain_text("Its findings are accepted.")
+    press(lab, "Undo")
+    expect(finding).to_contain_text("seam_scene: warn")
+
+
+def test_reload_finds_a_recording_that_came_back(lab):
+    run = lab.folder / "outputs/runs/pi05_policy/pi05_plain"
+    choose(lab, "pi05_rewound", "Episode")
+    away = run.rename(lab.folder / "away")
+    try:
+        choose(lab, "pi05_plain", "Raw run")
+        expect(lab.ui.locator(".cx-screen")).to_contain_text("is not at")
+    finally:
+        away.rename(run)
+    press(lab, "Reload")
+    assert frame_on_screen(lab) == (0, 0)

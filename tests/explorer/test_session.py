@@ -1,15 +1,32 @@
 import json
+import re
 import shutil
 import sys
 
 import cv2
 import numpy as np
 import pytest
-from support import KIT, REWIND, ROOT, barcode, codes, command, snapshot, write_run
+from building.survival import wait_for
+from support import (
+    KIT,
+    REWIND,
+    ROOT,
+    barcode,
+    barcoded,
+    codes,
+    command,
+    edit,
+    set_result,
+    snapshot,
+    write_run,
+    write_video,
+)
 
 import corrnb
+from corrnb.dataset.review import decide
 from corrnb.explorer import findings, runs, steps
 from corrnb.explorer.session import Session
+from corrnb.settings.load import load_settings
 
 
 @pytest.fixture
@@ -50,20 +67,123 @@ def test_looking_and_trying_change_no_file(built, ask):
     ahead = ask("pictures", run="pi05_a", view="raw", steps=[32, 34, 36])["about"]
     assert all(about["frame"] == about["step"] * 1.5 for about in ahead if about["exact"]) and ahead[0]["step"] == 32
     ask("trim", run="pi05_a", values={"creep_threshold": "3"})
-    ask("cut", run="pi05_a", start=7, end=8)
+    ask("cut", run="pi05_a", start=7, end=8, values={})
+    ask("trim_all", values={"creep_threshold": "3"}, start=0)
     ask("pictures", "no step -1", run="pi05_a", view="raw", steps=[-1])
     assert snapshot(built.path) == before
 
 
+def total_tried(ask, values):
+    parts = [ask("trim_all", values=values, start=0)]
+    while parts[-1]["done"] < parts[-1]["of"]:
+        parts.append(ask("trim_all", values=values, start=parts[-1]["done"]))
+    return sum(part["episodes"] for part in parts), sum(sum(part["tried"]) for part in parts)
+
+
+def build_by_button(ask, values):
+    ask("build", tried=values)
+    wait_for(lambda: ask("progress")["status"] is not None)
+    assert ask("progress")["status"] == 0, ask("progress")
+    totals = ask("overview")["totals"]
+    return totals["episodes"], totals["steps"]
+
+
 def test_a_trial_of_thresholds_says_what_a_build_then_keeps(built, ask):
     values = {"creep_threshold": "3", "guard_after": 0.2}
-    one, every = ask("trim", run="pi05_a", values=values), [{"done": 0}]
-    while every[-1]["done"] < 2:
-        every.append(ask("trim_all", values=values, start=every[-1]["done"]))
-    index = built.build(**values).index
-    assert one["tried"] == [index["pi05_a"]["model_steps"], index["pi05_a"]["correct_steps"]] != one["now"]
+    one = ask("trim", run="pi05_a", values=values)
+    row = built.row(**values)
+    assert one["tried"] == (row["model_steps"], row["correct_steps"]) != one["now"]
     assert one["fates"]["raw"] == ask("details", run="pi05_a")["views"]["raw"]["fate"]
-    assert sum(sum(part["tried"]) for part in every[1:]) == sum(row["steps"] for row in index.values())
+
+
+def rename(run, name):
+    (run / f"{run.name}.json").rename(run / f"{name}.json")
+    run.rename(run.with_name(name))
+
+
+def short_video(project):
+    run = write_run(project.runs, "pi05_c")
+    write_video(run / "recording/top.mp4", map(barcoded, range(20)))
+    assert not project.row("pi05_c")["used"]
+
+
+def reject(project):
+    decide(corrnb.open_dataset("mine"), "pi05_a", "reject")
+
+
+CHANGES = {
+    "a rejection is pending": reject,
+    "a cut is pending": lambda project: decide(corrnb.open_dataset("mine"), "pi05_b", "cut", start=2, end=6),
+    "a rejected run was renamed": lambda project: (reject(project), rename(project.a, "pi05_z")),
+    "a run was renamed": lambda project: rename(project.a, "pi05_z"),
+    "a run was recorded": lambda project: write_run(project.runs, "pi05_c", seconds=9),
+    "a run was marked a failure": lambda project: set_result(project.a, outcome="failure"),
+    "a recording is gone": lambda project: shutil.rmtree(project.a),
+    "an older script wrote an episode": lambda project: make_older(project.episodes / "pi05_a"),
+    "a video is too short": short_video,
+    "the settings file was edited": lambda project: edit(project.path / "settings.ini", "96", "96\nfps = 5"),
+}
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_the_total_of_a_trial_is_that_of_the_next_build(built, ask, change):
+    ask("overview")
+    CHANGES[change](built)
+    promised = total_tried(ask, {"creep_threshold": 3})
+    totals = built.build(creep_threshold=3).totals
+    assert promised == (totals["episodes"], totals["steps"])
+
+
+def test_runs_that_become_too_short_count_for_nothing_and_can_come_back(built, ask):
+    harsh = {"creep_threshold": 1000, "guard_before": 0, "guard_after": 0}
+    assert ask("trim", run="pi05_a", values=harsh)["leftOut"] == "too_few_steps" and total_tried(ask, harsh) == (0, 0)
+    usual = ask("overview")
+    assert built.build(**harsh).totals["steps"] == 0
+    assert total_tried(ask, usual["trimming"]) == (2, usual["totals"]["steps"])
+
+
+def test_the_button_and_the_saved_file_both_keep_the_flags_of_the_last_build(built, ask):
+    shipped = (ROOT / "settings.ini").read_text().replace("corr_v1", "mine").replace("outputs", "outputs\nreport = no")
+    (built.path / "settings.ini").write_text(shipped)
+    built.build(trim_mid_idle=False, fps=20, task="タオルを畳む #2", state_names=list("abcdefg"))
+    values = {"idle_threshold": "1.2", "longest_pause": "0.5"}
+    assert total_tried(ask, values) == build_by_button(ask, values)
+    before = snapshot(built.episodes)
+    ask("save", values=values)
+    assert ask("unsaved", values=values)["lines"] == {}
+    assert set(shipped.splitlines()) < set((built.path / "settings.ini").read_text().splitlines())
+    result = corrnb.build("mine")
+    assert set(result.done.values()) == {"unchanged"} and snapshot(built.episodes) == before
+    assert not result.dataset.settings.trim_mid_idle
+
+
+def test_the_button_finds_runs_that_were_named_from_another_folder(built, ask, monkeypatch):
+    (built.path / "settings.ini").write_text("[corrnb]\nreport = no\n")
+    built.runs.rename(built.path / "day 1")
+    built.build(runs_root="day 1")
+    monkeypatch.chdir(built.path / "outputs")
+    write_run(built.path / "day 1", "pi05_c", seconds=9)
+    assert build_by_button(ask, {})[0] == 3
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        None,
+        "",
+        "[mine]",
+        "[MINE]\r\nCreep Threshold: '2' ; mine\r\n[other]\r\ncreep_threshold = 5\r\n",
+        "[corrnb]\n  creep_threshold = 2\n# タオルを畳むときの設定です\n",
+    ],
+)
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp932"])
+def test_saving_keeps_every_comment_and_every_other_section(built, ask, text, encoding):
+    file = built.path / "settings.ini"
+    file.unlink() if text is None else file.write_bytes(text.encode(encoding))
+    other = load_settings("other")
+    ask("save", values={"creep_threshold": "0,7"})
+    assert load_settings("mine").creep_threshold == 0.7 and load_settings("other") == other
+    assert all(comment.strip() in file.read_text() for comment in re.findall("[#;].*", text or ""))
 
 
 @pytest.mark.parametrize("values, cause", [({"pause_kept": 4}, "above longest_pause"), ({"guard_after": ""}, "number")])
@@ -73,7 +193,7 @@ def test_thresholds_that_a_build_refuses_are_refused(ask, values, cause):
 
 @pytest.mark.parametrize("start, end", [(6, 7.5), (1, 2.5)])  # The second runs into the undone stretch.
 def test_a_cut_leaves_the_jump_that_was_shown(built, ask, start, end):
-    shown = ask("cut", run="pi05_a", start=start, end=end)
+    shown = ask("cut", run="pi05_a", start=start, end=end, values={})
     ask("decide", run="pi05_a", action="cut", note="", start=start, end=end)
     row = built.row()
     (jump,) = (finding for finding in row["findings"] if finding["code"] == "seam_jump")
@@ -83,8 +203,8 @@ def test_a_cut_leaves_the_jump_that_was_shown(built, ask, start, end):
 
 
 def test_a_cut_that_is_impossible_or_takes_everything_says_so(ask):
-    ask("cut", "between 0 and 10.0 s", run="pi05_a", start=50, end=60)
-    assert ask("cut", run="pi05_a", start=0, end=10)["reason"] == "too_few_steps"
+    ask("cut", "between 0 and 10.0 s", run="pi05_a", start=50, end=60, values={})
+    assert ask("cut", run="pi05_a", start=0, end=10, values={})["reason"] == "too_few_steps"
 
 
 def test_left_out_runs_can_be_seen_and_a_failed_check_accepted(built, ask):
@@ -139,7 +259,8 @@ def test_an_episode_outlives_its_recording(built, ask):
     assert set(details["views"]) == {"episode", "raw"} and "withdraws" in details["cutWarning"]
     assert frame(ask, "pi05_a", "episode", 10) == 15
     ask("pictures", "is not at", run="pi05_a", view="raw", steps=[3])
-    ask("trim", "is not at", run="pi05_a", values={})
+    trial = ask("trim", run="pi05_a", values={"creep_threshold": 3})
+    assert trial["tried"] == trial["now"]
 
 
 def test_an_interrupted_build_is_named_and_what_it_left_is_shown(built, ask):
