@@ -25,7 +25,7 @@ from ..text import read_text
 
 _MAIN = "import sys; from corrnb.cli.main import main; sys.exit(main())"
 
-# %% ../../nbs/11_explorer/04_next_build.ipynb #9f9e7fa0
+# %% ../../nbs/11_explorer/04_next_build.ipynb #7fccc4fb
 def last_flags(dataset: Dataset) -> dict[str, Any]:
     """What the command of the last build gave, by the name of each setting."""
     flags: dict[str, Any] = {}
@@ -34,7 +34,7 @@ def last_flags(dataset: Dataset) -> dict[str, Any]:
             name, _, flags[name] = value.partition("=")
         elif flag == "--no-trim-mid-idle":
             flags["trim_mid_idle"] = False
-        elif flag in ("--runs-root", "--checks", "--settings"):
+        elif flag in ("--runs-root", "--data-root", "--checks", "--settings"):
             flags[flag[2:].replace("-", "_")] = value
         elif flag == "--check-with" and dataset.info.get("comparison"):
             flags["check_with"] = dataset.info["comparison"]["reference"]
@@ -42,6 +42,9 @@ def last_flags(dataset: Dataset) -> dict[str, Any]:
         roots = [folder.parent for stem in dataset.index if (folder := dataset.run_folder(stem))]
         ending = [part for part in Path(typed).parts if part not in ("..", "~")]
         flags["runs_root"] = next((root for root in roots if list(root.parts[-len(ending) :]) == ending), typed)
+    project = Path(flags.pop("data_root", "")).parent
+    if project.is_absolute() and Path(flags.get("settings", "")).is_relative_to(project):
+        flags["settings"] = dataset.path.parents[2] / Path(flags["settings"]).relative_to(project)
     return flags
 
 # %% ../../nbs/11_explorer/04_next_build.ipynb #9445e5ac

@@ -226,10 +226,10 @@ def trim_all(now: Snapshot, values: dict[str, Any], start: int) -> Answer:
         "of": len(stems),
     }
 
-# %% ../../nbs/11_explorer/05_session.ipynb #3d5d2a7c
+# %% ../../nbs/11_explorer/05_session.ipynb #f19ea6ac
 def unsaved(now: Snapshot, values: dict[str, Any]) -> Answer:
     """The settings file, and what it lacks of these values and of the last build's flags."""
-    return {"file": now.next_build.file.name, "lines": now.next_build.unsaved(values)}
+    return {"file": str(now.next_build.file), "lines": now.next_build.unsaved(values)}
 
 # %% ../../nbs/11_explorer/05_session.ipynb #9a9f403b
 def save(now: Snapshot, values: dict[str, Any]) -> None:

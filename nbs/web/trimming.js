@@ -97,8 +97,9 @@ class Trimming {
       answer.leftOut && note("fail", `It would be left out: ${answer.leftOut}`),
     );
     const lines = Object.entries(unsaved.lines ?? {}).map(([name, value]) => `${name} = ${value}`);
-    const save = button(`Save to ${unsaved.file}`, "Write these lines into the dataset's section", () => this.save());
-    const saved = values === this.saved && div("cx-muted", `Saved to ${unsaved.file}.`);
+    const file = unsaved.file?.split("/").at(-1);
+    const save = button(`Save to ${file}`, `Write these lines into the dataset's section of ${unsaved.file}`, () => this.save());
+    const saved = values === this.saved && div("cx-muted", `Saved to ${file}.`);
     put(this.keep, lines.length ? div("cx-bar", html("pre", { class: "cx-grow" }, lines.join("\n")), save) : saved);
   }
 

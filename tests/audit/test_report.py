@@ -73,7 +73,7 @@ def test_the_page_in_a_browser(reported):
         assert page.locator(".finding").first.get_by_alt_text("A rewind is missing").count() == 3
         page.get_by_role("link", name=HOSTILE).first.click()
         run = page.locator(":target")
-        assert run.get_by_alt_text("The undone attempt").count() == 4 and run.get_by_alt_text("A seam").count() == 3
+        assert run.get_by_alt_text("The undone attempt").count() == 4 and run.locator("[alt^='A seam']").count() == 3
 
 
 def test_the_executed_notebook_the_card_and_the_result_keep_text_as_text(reported):

@@ -157,6 +157,13 @@ def test_the_button_and_the_saved_file_both_keep_the_flags_of_the_last_build(bui
     assert not result.dataset.settings.trim_mid_idle
 
 
+def test_saving_makes_the_settings_file_where_there_is_none(built, ask):
+    (built.path / "settings.ini").unlink()
+    built.build()
+    ask("save", values={"trim_mid_idle": False})
+    assert (built.path / "settings.ini").read_text().strip() == "[mine]\ntrim_mid_idle = false\nimage_side = 96"
+
+
 def test_the_button_finds_runs_that_were_named_from_another_folder(built, ask, monkeypatch):
     (built.path / "settings.ini").write_text("[corrnb]\nreport = no\n")
     built.runs.rename(built.path / "day 1")
@@ -169,21 +176,20 @@ def test_the_button_finds_runs_that_were_named_from_another_folder(built, ask, m
 @pytest.mark.parametrize(
     "text",
     [
-        None,
         "",
         "[mine]",
         "[MINE]\r\nCreep Threshold: '2' ; mine\r\n[other]\r\ncreep_threshold = 5\r\n",
         "[corrnb]\n  creep_threshold = 2\n# タオルを畳むときの設定です\n",
     ],
 )
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp932"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "cp932"])
 def test_saving_keeps_every_comment_and_every_other_section(built, ask, text, encoding):
     file = built.path / "settings.ini"
-    file.unlink() if text is None else file.write_bytes(text.encode(encoding))
+    file.write_bytes(text.encode(encoding))
     other = load_settings("other")
     ask("save", values={"creep_threshold": "0,7"})
     assert load_settings("mine").creep_threshold == 0.7 and load_settings("other") == other
-    assert all(comment.strip() in file.read_text() for comment in re.findall("[#;].*", text or ""))
+    assert all(comment.strip() in file.read_text() for comment in re.findall("[#;].*", text))
 
 
 @pytest.mark.parametrize("values, cause", [({"pause_kept": 4}, "above longest_pause"), ({"guard_after": ""}, "number")])

@@ -1,0 +1,140 @@
+"""Every command of ours that the manual shows, or that a build prints, is collected and run as it is written.
+
+Only what a reader would bring is replaced: their own folders, and their cluster's address.
+"""
+
+import html
+import json
+import os
+import re
+import shlex
+import shutil
+import subprocess
+from contextlib import ExitStack
+
+import pytest
+from huggingface_hub import hf_hub_download
+from support import BIN, ROOT, codes
+
+import corrnb
+from corrnb.export import export_dataset
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+OURS = r"(?:corrnb [a-z-]+|papermill nbs/|python -c .import corrnb)"
+THEIR_FOLDERS = {"--with": "demos", "--check-with": "demos", "--from": "lerobot", "source": "lerobot"}
+DEFAULT_MODELS = {"probe": "Qwen/Qwen3-VL-8B-Instruct", "audit": "Qwen/Qwen2.5-0.5B-Instruct"}
+
+
+def documented(page):
+    """The commands in a page's shell blocks and their comments, and those in its text that name a dataset."""
+    text = page.read_text()
+    found = []
+    for kind, block in re.findall(r"^```(sh|console)\n(.*?)^```", text, re.MULTILINE | re.DOTALL):
+        start = r"^\$ " if kind == "console" else r"(?:^|#.*: )"
+        found += re.findall(rf"{start}({OURS}.*?)(?=\s+#|$)", block.replace("\\\n", " "), re.MULTILINE)
+    inline = re.findall(rf"`({OURS}[^`]*dataset [a-z][^`]*)`", text)
+    return found + inline
+
+
+def printed(text):
+    """The commands in a summary, or in a page's `<code>`."""
+    found = re.findall(rf"(?:`|<code>|^  |terminal: )({OURS}[^`<\n]*)", text, re.MULTILINE)
+    return [html.unescape(line) for line in found]
+
+
+@pytest.fixture(scope="module")
+def _clone(tmp_path_factory):
+    """A clone in which `make` has been run, with the things that the manual supposes its reader to have."""
+    folder = tmp_path_factory.mktemp("clone")
+    (folder / "nbs").mkdir()
+    for name in ("settings.ini", *(path.relative_to(ROOT) for path in (ROOT / "nbs").glob("*.ipynb"))):
+        shutil.copy(ROOT / name, folder / name)
+    run(["corrnb", "build", "--dataset", "corr_v1", "--no-report"], folder)
+    dataset = corrnb.open_dataset(folder / "outputs/datasets/corr_v1")
+    episode = dataset.episode("pi05_sim_02_clean")
+    shutil.copytree(episode.path, folder / "demos/demo_1")
+    export_dataset(folder / "demos", out=folder / "lerobot")
+    (folder / "photos").mkdir()
+    for step, name in enumerate(("train", "validation")):
+        shutil.copy(episode.frame(40 * step), folder / f"photos/{name}.jpg")
+        sample = {"image": f"photos/{name}.jpg", "question": "What colour is the block?", "answer": "Red."}
+        (folder / f"{name}.json").write_text(json.dumps([sample]))
+    return folder
+
+
+@pytest.fixture
+def clone(_clone, tmp_path):
+    return shutil.copytree(_clone, tmp_path / "my clone")
+
+
+def run(words, folder, allowed=(0,)):
+    """Run a command in a folder, and return what it printed."""
+    environment = os.environ | {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"}
+    done = subprocess.run(
+        words, cwd=folder, env=environment, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=600
+    )
+    assert done.returncode in allowed, f"{shlex.join(words)}\n{done.stdout}\n{done.stderr}"
+    return done.stdout + done.stderr
+
+
+def with_stand_ins(words, stack):
+    for before, word in zip(["", *words], words, strict=False):
+        if before == "--scheduler":
+            from distributed import LocalCluster
+
+            cluster = LocalCluster(host="127.0.0.1", n_workers=1, processes=False, dashboard_address=None)
+            yield stack.enter_context(cluster).scheduler_address
+        elif before in THEIR_FOLDERS and not word.startswith("outputs/"):
+            yield THEIR_FOLDERS[before]
+        else:
+            yield re.sub(r"^(/|~/)", "outputs/", word)
+
+
+def lacks_its_model(words):
+    models = [
+        word for before, word in zip(words, words[1:], strict=False) if before.lstrip("-") in ("model", "tokenizer")
+    ]
+    try:
+        for model in models or [DEFAULT_MODELS[word] for word in words if word in DEFAULT_MODELS]:
+            hf_hub_download(model, "config.json")
+    except OSError:
+        return True
+    return False
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if documented(page)], ids=lambda page: page.name)
+def test_the_commands_of_a_page_work_in_their_order(clone, page):
+    passed_over = []
+    for line in dict.fromkeys(documented(page)):
+        with ExitStack() as stack:
+            words = list(with_stand_ins(shlex.split(line), stack))
+            if lacks_its_model(words):
+                passed_over.append(line)
+                continue
+            for suggested in printed(run(words, clone)):
+                run(shlex.split(suggested), clone)
+    if passed_over:
+        pytest.skip(f"The others work, but these need a model that cannot be had: {passed_over}")
+
+
+def test_the_manual_s_cut_removes_the_freeze(clone):
+    (line,) = (line for line in documented(ROOT / "docs/explorer.md") if "--cut" in line)
+    run(shlex.split(line), clone)
+    row = corrnb.build("corr_v1", settings=clone / "settings.ini", report=False).index["pi05_sim_08_camera_frozen"]
+    assert row["used"] and "frozen_camera" not in codes(row)
+
+
+@pytest.mark.parametrize("where", [[], ["--data-root", "other drive", "--runs-root", "outputs/runs/demo"]])
+def test_the_commands_in_a_report_a_summary_and_a_refusal_work(clone, where):
+    build = ["corrnb", "build", "--dataset", "corr_v1", "--set", "report_detail=0", "--set", "image_side=320", *where]
+    dataset = clone / (where[1] if where else "outputs") / "datasets/corr_v1"
+    dataset.mkdir(parents=True, exist_ok=True)
+    outside = {"run": "pi05_sim_02_clean", "action": "cut", "start": 1, "end": 2}
+    (dataset / "review.json").write_text(json.dumps({"decisions": [outside]}))
+    summary = run(build, clone)
+    refusal = run(["corrnb", "review", "--dataset", str(dataset), "--undo", "9"], clone, allowed=(2,))
+    for text in (summary, refusal, (dataset / "report/build.html").read_text()):
+        assert printed(text)
+        for line in printed(text):
+            run(shlex.split(line), clone)
+    assert [d["action"] for d in json.loads((dataset / "review.json").read_text())["decisions"]] == ["accept"]
