@@ -1,6 +1,7 @@
 """Every command of ours that the manual shows, or that a build prints, is collected and run as it is written.
 
-Only what a reader would bring is replaced: their own folders, and their cluster's address.
+Only what a reader would bring is replaced: their own folders, their cluster's address, and a model
+that cannot be had here.
 """
 
 import html
@@ -10,7 +11,8 @@ import re
 import shlex
 import shutil
 import subprocess
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from functools import cache
 
 import pytest
 from huggingface_hub import hf_hub_download
@@ -22,7 +24,8 @@ from corrnb.export import export_dataset
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 OURS = r"(?:corrnb [a-z-]+|papermill nbs/|python -c .import corrnb)"
 THEIR_FOLDERS = {"--with": "demos", "--check-with": "demos", "--from": "lerobot", "source": "lerobot"}
-DEFAULT_MODELS = {"probe": "Qwen/Qwen3-VL-8B-Instruct", "audit": "Qwen/Qwen2.5-0.5B-Instruct"}
+SMALL_MODELS = {"model": "HuggingFaceTB/SmolVLM-256M-Instruct", "tokenizer": "HuggingFaceTB/SmolLM2-135M-Instruct"}
+DEFAULT_MODELS = {"probe": ("model", "Qwen/Qwen3-VL-8B-Instruct"), "audit": ("tokenizer", "Qwen/Qwen2.5-0.5B-Instruct")}
 
 
 def documented(page):
@@ -77,44 +80,43 @@ def run(words, folder, allowed=(0,)):
     return done.stdout + done.stderr
 
 
+@cache
+def obtainable(kind, model):
+    """`model`, or a small one in its place."""
+    for name in (model, SMALL_MODELS[kind]):
+        with suppress(OSError):
+            hf_hub_download(name, "config.json")
+            return name
+    pytest.skip(f"The commands so far work, but the next needs {model}, which cannot be had.")
+
+
 def with_stand_ins(words, stack):
+    for kind, model in (DEFAULT_MODELS[word] for word in words if word in DEFAULT_MODELS):
+        if f"--{kind}" not in words and obtainable(kind, model) != model:
+            words = [*words, f"--{kind}", model]
     for before, word in zip(["", *words], words, strict=False):
         if before == "--scheduler":
             from distributed import LocalCluster
 
-            cluster = LocalCluster(host="127.0.0.1", n_workers=1, processes=False, dashboard_address=None)
+            cluster = LocalCluster(
+                host="127.0.0.1", n_workers=1, protocol="tcp://", processes=False, dashboard_address=None
+            )
             yield stack.enter_context(cluster).scheduler_address
+        elif (kind := before.lstrip("-")) in SMALL_MODELS:
+            yield obtainable(kind, word)
         elif before in THEIR_FOLDERS and not word.startswith("outputs/"):
             yield THEIR_FOLDERS[before]
         else:
             yield re.sub(r"^(/|~/)", "outputs/", word)
 
 
-def lacks_its_model(words):
-    models = [
-        word for before, word in zip(words, words[1:], strict=False) if before.lstrip("-") in ("model", "tokenizer")
-    ]
-    try:
-        for model in models or [DEFAULT_MODELS[word] for word in words if word in DEFAULT_MODELS]:
-            hf_hub_download(model, "config.json")
-    except OSError:
-        return True
-    return False
-
-
 @pytest.mark.parametrize("page", [page for page in PAGES if documented(page)], ids=lambda page: page.name)
 def test_the_commands_of_a_page_work_in_their_order(clone, page):
-    passed_over = []
     for line in dict.fromkeys(documented(page)):
         with ExitStack() as stack:
             words = list(with_stand_ins(shlex.split(line), stack))
-            if lacks_its_model(words):
-                passed_over.append(line)
-                continue
             for suggested in printed(run(words, clone)):
                 run(shlex.split(suggested), clone)
-    if passed_over:
-        pytest.skip(f"The others work, but these need a model that cannot be had: {passed_over}")
 
 
 def test_the_manual_s_cut_removes_the_freeze(clone):
