@@ -220,12 +220,9 @@ def _found(dataset: Dataset, episodes: dict[str, Episode], request: _Request) ->
             found.append(run)
     return found
 
-# %% ../../nbs/09_building/08_build.ipynb #b56f78c1
+# %% ../../nbs/09_building/08_build.ipynb #d2f865db
 def _match(request: _Request, dataset: Dataset, episodes: dict[str, Episode]) -> Matching:
-    elsewhere = [dataset.run_folder(stem) for stem in sorted(_overdue(dataset, episodes))]
-    folders = {place_of(run): run for run in [*filter(None, elsewhere), *request.runs]}
-    found = [run for run in map(Found.at, folders.values()) if run.sources or run.folder in request.runs]
-    return match_runs(dataset, {*dataset.index, *dataset.notes, *episodes}, found)
+    return match_runs(dataset, {*dataset.index, *dataset.notes, *episodes}, _found(dataset, episodes, request))
 
 # %% ../../nbs/09_building/08_build.ipynb #27fe3620
 def _wanted(request: _Request, dataset: Dataset, episodes: dict[str, Episode], matching: Matching) -> dict[str, Found]:
