@@ -5,14 +5,15 @@
 # %% auto #0
 __all__ = ['Numbered', 'frames_from', 'Scrubber']
 
-# %% ../../nbs/11_explorer/02_scrubber.ipynb #2207badf
+# %% ../../nbs/11_explorer/02_scrubber.ipynb #80a57ddc
 import math
 import time
 from collections import OrderedDict
-from collections.abc import Callable, Generator
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, suppress
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import av
 import numpy as np
@@ -25,32 +26,27 @@ from ..video.reading import CAN_SKIP, NoShortcut, decoded_frames, list_packets, 
 from ..workers.local import cores
 
 _MARGIN = 16  # Frames this close to the target are never skipped: the decoder's threads run ahead.
-Numbered = Generator[tuple[int, av.VideoFrame], None, None]
+Numbered = Iterator[tuple[int, av.VideoFrame]]
 
-# %% ../../nbs/11_explorer/02_scrubber.ipynb #25870fc0
-def frames_from(path: Path, times: Ints, key: int, target: Callable[[], int]) -> Numbered:
+# %% ../../nbs/11_explorer/02_scrubber.ipynb #b9075872
+def frames_from(stream: Any, times: Ints, key: int, target: Callable[[], int]) -> Numbered:
     """The frames from the keyframe at position `key` on, with their positions. The target may move meanwhile."""
-    with open_video(path, min(cores(), 4)) as (packets, decoder):
-        decoder.options = {name: value for name, value in decoder.options.items() if name != "err_detect"}
-        if not len(times):
-            yield from enumerate(decoded_frames(decoder, packets))
-            return
-        start = int(times[key])
-        stream = next(packets).stream
-        stream.container.seek(start, stream=stream)
-        packets = (packet for packet in stream.container.demux(stream) if packet.size)
-        first = next((p for p in packets if p.is_keyframe and p.pts is not None and p.pts >= start), None)
-        if first is None or first.pts != start:
-            raise NoShortcut
-        for packet in chain([first], packets, [None]):
-            if packet is not None and decoder.name in CAN_SKIP:
-                decoder.skip_frame = "NONREF" if packet.pts < times[max(target() - _MARGIN, 0)] else "DEFAULT"
-            with suppress(av.InvalidDataError):
-                for frame in decoder.decode(packet):
-                    if frame.pts is not None and frame.pts >= start:
-                        yield int(np.searchsorted(times, frame.pts)), frame
+    start = int(times[key])
+    decoder = stream.codec_context
+    stream.container.seek(start, stream=stream)
+    packets = (packet for packet in stream.container.demux(stream) if packet.size)
+    first = next((p for p in packets if p.is_keyframe and p.pts is not None and p.pts >= start), None)
+    if first is None or first.pts != start:
+        raise NoShortcut
+    for packet in chain([first], packets, [None]):
+        if packet is not None and decoder.name in CAN_SKIP:
+            decoder.skip_frame = "NONREF" if packet.pts < times[max(target() - _MARGIN, 0)] else "DEFAULT"
+        with suppress(av.InvalidDataError):
+            for frame in decoder.decode(packet):
+                if frame.pts is not None and frame.pts >= start:
+                    yield int(np.searchsorted(times, frame.pts)), frame
 
-# %% ../../nbs/11_explorer/02_scrubber.ipynb #f6757fbd
+# %% ../../nbs/11_explorer/02_scrubber.ipynb #456d6751
 class Scrubber:
     """The frames of one video as JPEGs, by position. It keeps the `capacity` most recently used."""
 
@@ -58,6 +54,8 @@ class Scrubber:
         self.path = path
         self.capacity = capacity
         self.cache: OrderedDict[int, bytes] = OrderedDict()
+        self._file = ExitStack()
+        self._stream: Any = None
         self._decoded: Numbered | None = None
         self._next = self._target = self._furthest = 0
         self._times = self._keys = np.zeros(0, np.int64)
@@ -68,9 +66,18 @@ class Scrubber:
 
     def close(self) -> None:
         """Let go of the file. The next request opens it again."""
-        if self._decoded:
-            self._decoded.close()
-        self._decoded = None
+        self._stream = self._decoded = None
+        self._file.close()
+
+    def _rewound(self, key: int) -> Numbered:
+        if self._stream is None:
+            self.close()
+            packets, decoder = self._file.enter_context(open_video(self.path, min(cores(), 4)))
+            decoder.options = {name: value for name, value in decoder.options.items() if name != "err_detect"}
+            if not len(self._times):
+                return enumerate(decoded_frames(decoder, packets))
+            self._stream = next(packets).stream
+        return frames_from(self._stream, self._times, key, lambda: self._target)
 
     def _advance(self, target: int, deadline: float) -> None:
         """Decode towards `target`, and keep the frame that is reached by the deadline."""
@@ -79,8 +86,7 @@ class Scrubber:
         self._target = target
         key = int(self._keys[self._keys <= target].max(initial=0))
         if self._decoded is None or not key <= self._next <= target:
-            self.close()
-            self._decoded = frames_from(self.path, self._times, key, lambda: self._target)
+            self._decoded = self._rewound(key)
             self._furthest = target
         self._furthest = max(self._furthest, target)
         for position, frame in self._decoded:
@@ -92,7 +98,7 @@ class Scrubber:
                 if position <= target:
                     return
                 break
-        self.close()
+        self._decoded = None
         if self._furthest == target or not len(self._times):  # Otherwise it was skipped on the way to a later frame.
             raise EOFError("the video is damaged or ends before it. Restore it from a copy")
 

@@ -49,24 +49,24 @@ _LOOK = {
     "joints": ["currentColor" if colour == INK else colour for colour in PALETTE],
 }
 
-# %% ../../nbs/11_explorer/05_session.ipynb #b06ca05a
-def stamp(path: Path) -> str:
-    """Changes whenever a dataset is built or decided on."""
+# %% ../../nbs/11_explorer/05_session.ipynb #2db54114
+def stamp(path: Path, settings_file: Path) -> str:
+    """Changes whenever a dataset is built or decided on, or its settings are edited."""
     parts = [str((path / WORK).exists())]
-    for name in (INDEX, INFO, REVIEW):
+    for file in (path / INDEX, path / INFO, path / REVIEW, settings_file):
         with suppress(OSError):
-            status = (path / name).stat()
+            status = file.stat()
             parts.append(f"{status.st_ino}:{status.st_size}:{status.st_mtime_ns}")
     return " ".join(parts)
 
-# %% ../../nbs/11_explorer/05_session.ipynb #ba36ebd3
+# %% ../../nbs/11_explorer/05_session.ipynb #31b44b65
 class Snapshot:
     """A dataset as it was at one stamp, and the run that is open in it."""
 
     def __init__(self, path: Path, settings_file: str | Path | None = None) -> None:
-        self.stamp = stamp(path)
         self.dataset = Dataset(path)
         self.next_build = NextBuild(self.dataset, settings_file)
+        self.stamp = stamp(path, self.next_build.file)
         self.episodes = {episode.stem: episode for episode in self.dataset.episodes()}
         self.notices = [interruption(self.dataset)] if self.dataset.interrupted else []
         self.decisions = []
@@ -278,7 +278,7 @@ def undo(now: Snapshot, stored: dict[str, Any]) -> None:
             raise Refusal(f"That decision is no longer in {now.dataset.path / REVIEW}.")
         decisions.remove(decision)
 
-# %% ../../nbs/11_explorer/05_session.ipynb #84bd9a44
+# %% ../../nbs/11_explorer/05_session.ipynb #79a28bed
 class Session:
     """Answers the page's questions about the dataset in `path`."""
 
@@ -293,12 +293,15 @@ class Session:
         self._now: Snapshot | None = None
         self._build: RunningBuild | None = None
 
+    def _stamp(self) -> str:
+        return stamp(self.path, self._now.next_build.file) if self._now else ""
+
     def _answer(self, question: str, building: bool, arguments: dict[str, Any]) -> Answer:
         if question == "progress":
             return self._build.progress() if self._build else {}
         if not self.path.is_dir():
             raise Refusal(f"{self.path} is gone. Plug its drive in, or build it again.")
-        if self._now is None or not building and (question == "overview" or self._now.stamp != stamp(self.path)):
+        if self._now is None or not building and (question == "overview" or self._now.stamp != self._stamp()):
             self.close()
             self._now = Snapshot(self.path, self.settings_file)
         if building and question in ("build", "decide", "undo"):
@@ -318,7 +321,7 @@ class Session:
         except OSError as error:
             answer = {"error": f"{error.filename or self.path}: {error.strerror}. Check the drive and its permissions."}
         as_read = self._now and self._now.stamp
-        return {**answer, "stamp": as_read if building or question in ("overview", "build") else stamp(self.path)}
+        return {**answer, "stamp": as_read if building or question in ("overview", "build") else self._stamp()}
 
     def close(self) -> None:
         """Let go of the open run's video."""

@@ -56,10 +56,10 @@ def timeline_of(episode: Episode) -> Timeline:
     t = np.arange(len(state)) / (episode.meta.get("fps") or 10)
     return Timeline(t, state, stage, np.full(len(state), KEPT), episode.robot(state.shape[1]))
 
-# %% ../../nbs/10_report/02_charts.ipynb #5d5dfcc3
+# %% ../../nbs/10_report/02_charts.ipynb #2717cf20
 def timeline_figure(timeline: Timeline, findings: Sequence[Finding] = ()) -> Figure:
     """The joints, above a bar for each gripper, for the stage and for each step's fate."""
-    figure = Figure(figsize=(10.6, 2.9), dpi=100)  # Fixed margins halve the time, and a report draws fifty.
+    figure = Figure(figsize=(10.6, 2.9), dpi=100)  # The margins are fixed, because a report draws fifty.
     margins = {"left": 0.08, "right": 0.89, "top": 0.93, "bottom": 0.16, "hspace": 0.04}
     curves, bars = figure.subplots(2, sharex=True, height_ratios=(3, 1), gridspec_kw=margins)
     t = timeline.t - timeline.t[0]

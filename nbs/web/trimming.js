@@ -99,7 +99,7 @@ class Trimming {
     const lines = Object.entries(unsaved.lines ?? {}).map(([name, value]) => `${name} = ${value}`);
     const file = unsaved.file?.split("/").at(-1);
     const save = button(`Save to ${file}`, `Write these lines into the dataset's section of ${unsaved.file}`, () => this.save());
-    const saved = values === this.saved && div("cx-muted", `Saved to ${file}.`);
+    const saved = JSON.stringify(Object.values(values).map(Number)) === this.saved && div("cx-muted", `Saved to ${file}.`);
     put(this.keep, lines.length ? div("cx-bar", html("pre", { class: "cx-grow" }, lines.join("\n")), save) : saved);
   }
 
@@ -107,7 +107,7 @@ class Trimming {
     const { values } = this;
     const { error } = await this.link.ask("save", { values });
     if (error) return this.keep.append(note("fail", error));
-    this.saved = values;
+    this.saved = JSON.stringify(Object.values(values).map(Number)); // The answer's new stamp makes the page load again.
     this.update();
   }
 
