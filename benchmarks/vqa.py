@@ -35,18 +35,21 @@ def write_photo(path, size):
     Image.fromarray((pixels + noise).clip(0, 255).astype(np.uint8)).save(path, quality=92)
 
 
-def write_manifest(path, pictures):
+def write_manifest(path, pictures, more=""):
     records = [
-        {"image": str(picture), "question": f"What is the person in photo {n} wearing?", "answer": f"Uniform {n}."}
+        {
+            "image": str(picture),
+            "question": f"What is the person in photo {n} wearing?",
+            "answer": f"Uniform {n}.{more}",
+        }
         for n, picture in enumerate(pictures)
     ]
     path.write_text(json.dumps(records))
     return path
 
 
-def plain_item(record, tokenizer, processor):
-    """Open, convert, process, tokenize twice and mask the prompt's length."""
-    pixels = processor(images=Image.open(record["image"]).convert("RGB"), return_tensors="pt")["pixel_values"][0]
+def plain_tokens(record, tokenizer):
+    """The conversation's ids, and the length of its prompt."""
     messages = [
         {"role": "system", "content": SYSTEM_PROMPT},
         {"role": "user", "content": f"{IMAGE_TOKEN}\n{record['question']}"},
@@ -54,12 +57,17 @@ def plain_item(record, tokenizer, processor):
     ]
     whole = tokenizer.apply_chat_template(messages, tokenize=False)
     prompt = tokenizer.apply_chat_template(messages[:2], tokenize=False, add_generation_prompt=True)
-    item = {
-        name: row[0] for name, row in tokenizer(whole, truncation=True, max_length=256, return_tensors="pt").items()
-    }
-    labels = item["input_ids"].clone()
-    labels[: len(tokenizer(prompt)["input_ids"])] = IGNORE_INDEX
-    return item | {"labels": labels, "pixel_values": pixels}
+    return tokenizer.encode(whole), len(tokenizer.encode(prompt))
+
+
+def plain_item(record, tokenizer, processor):
+    """Open, convert, process, tokenize twice and mask the prompt's length."""
+    pixels = processor(images=Image.open(record["image"]).convert("RGB"), return_tensors="pt")["pixel_values"][0]
+    ids, prompt = plain_tokens(record, tokenizer)
+    ids = torch.tensor(ids[:256])
+    labels = ids.clone()
+    labels[:prompt] = IGNORE_INDEX
+    return {"input_ids": ids, "attention_mask": torch.ones_like(ids), "labels": labels, "pixel_values": pixels}
 
 
 def compare(folder, tokenizer, size, rounds, **options):
@@ -86,16 +94,32 @@ def compare(folder, tokenizer, size, rounds, **options):
     return ratio
 
 
-def opening(folder, tokenizer, count):
-    """Microseconds a sample to open `count` samples, each with its own text and its own picture file."""
-    Image.new("RGB", (16, 16)).save(folder / "small.jpg")
-    data, pictures = (folder / "small.jpg").read_bytes(), [folder / f"{n}.jpg" for n in range(count)]
-    for picture in pictures:
-        picture.write_bytes(data)
-    manifest = write_manifest(folder / "many.json", pictures)
-    seconds = cpu_seconds(lambda: VQADataset(manifest, tokenizer, CLIPImageProcessorPil()))
-    print(f"Opening {count:,} samples: {seconds:.1f} s, {1e6 * seconds / count:.0f} µs each")
-    return seconds / count
+def plain_opening(records, tokenizer):
+    """The same checks the plain way: each picture's header, and the lengths of each conversation and its prompt."""
+    for record in records:
+        with Image.open(record["image"]) as picture:
+            picture.getexif()
+        plain_tokens(record, tokenizer)
+
+
+def opening(folder, tokenizer, count, alike=True):
+    """Our seconds a sample to open `count` samples, and the ratio to the plain way, which is timed on 5,000.
+
+    Each sample has its own text and file. Unless they are `alike`, each also has its own JPEG header, and an answer
+    with more bytes than `max_length` has tokens, so that neither shortcut applies.
+    """
+    Image.new("RGB", (640, 480)).save(folder / "frame.jpg")
+    data, pictures = (folder / "frame.jpg").read_bytes(), [folder / f"{n}.jpg" for n in range(count)]
+    for n, picture in enumerate(pictures):
+        comment = b"" if alike else b"\xff\xfe\x00\x0a%08d" % n
+        picture.write_bytes(data[:2] + comment + data[2:])
+    manifest = write_manifest(folder / "many.json", pictures, "" if alike else " It has brass buttons." * 12)
+    records = json.loads(manifest.read_text())[:5000]
+    plain = cpu_seconds(lambda: plain_opening(records, tokenizer)) * count / len(records)
+    ours = cpu_seconds(lambda: VQADataset(manifest, tokenizer, CLIPImageProcessorPil()))
+    kind = "frames with short answers" if alike else "photos with long answers"
+    print(f"Opening {count:,} {kind}: plain {plain:.1f} s, ours {ours:.1f} s, {plain / ours:.1f} times as fast")
+    return ours / count, plain / ours
 
 
 def main():
@@ -104,11 +128,15 @@ def main():
     tokenizer.add_tokens([IMAGE_TOKEN], special_tokens=True)
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
+        few, _ = opening(folder, tokenizer, 10_000)
+        many, ratio = opening(folder, tokenizer, 100_000)
+        opening(folder, tokenizer, 10_000, alike=False)
         targets = {
             "an item costs no more than the plain way": compare(folder, tokenizer, (640, 480), 300) >= 1,
             "a reduced decode is 3 times as fast": compare(folder, tokenizer, (4000, 3000), 15, reduced_decode=True)
             >= 3,
-            "opening is linear": 1.5 * opening(folder, tokenizer, 10_000) >= opening(folder, tokenizer, 100_000),
+            "opening is linear": 1.5 * few >= many,
+            "opening 100,000 frames takes a tenth of the plain way's time": ratio >= 10,
         }
     for target, met in targets.items():
         print(f"{'Met' if met else 'MISSED'}: {target}")

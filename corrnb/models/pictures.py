@@ -5,12 +5,13 @@
 # %% auto #0
 __all__ = ['UnreadablePicture', 'picture_size', 'as_rgb', 'open_picture', 'unpatched', 'denormalised', 'embedded']
 
-# %% ../../nbs/13_models/01_pictures.ipynb #ef2f2a97
+# %% ../../nbs/13_models/01_pictures.ipynb #51aa424a
 import contextlib
 import io
 import math
 import struct
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -39,11 +40,11 @@ _TURNS = {  # By the value of the EXIF tag. From 5 on, the width and the height 
 class UnreadablePicture(Refusal):
     """A file that is absent, damaged, too large or not a picture."""
 
-# %% ../../nbs/13_models/01_pictures.ipynb #c205023d
+# %% ../../nbs/13_models/01_pictures.ipynb #f4ffcacd
 @contextlib.contextmanager
-def _opened(path: str | Path) -> Iterator[Image.Image]:
+def _opened(path: str | Path, data: bytes | None = None) -> Iterator[Image.Image]:
     try:
-        with Image.open(path) as picture:
+        with Image.open(path if data is None else io.BytesIO(data)) as picture:
             yield picture
     except FileNotFoundError:
         raise UnreadablePicture(f"{path} does not exist. Check the path.") from None
@@ -64,11 +65,30 @@ def _orientation(picture: Image.Image) -> int:
     except (*_DAMAGE, TypeError):  # Viewers ignore damaged tags.
         return 1
 
-# %% ../../nbs/13_models/01_pictures.ipynb #8d187f77
-def picture_size(path: str | Path) -> Size:
-    """The upright width and height, without decoding the picture."""
-    with _opened(path) as picture:
+# %% ../../nbs/13_models/01_pictures.ipynb #025a0093
+def _size(path: str | Path, data: bytes | None) -> Size:
+    with _opened(path, data) as picture:
         return (picture.height, picture.width) if _orientation(picture) in (5, 6, 7, 8) else picture.size
+
+# %% ../../nbs/13_models/01_pictures.ipynb #00ab2ef8
+@lru_cache(maxsize=1024)
+def _header_size(header: bytes) -> Size:
+    return _size("", header)
+
+# %% ../../nbs/13_models/01_pictures.ipynb #a8c36f63
+def picture_size(path: str | Path, data: bytes | None = None) -> Size:
+    """The upright width and height, without decoding the picture. With `data`, `path` is only its name."""
+    try:
+        if (start := data) is None:
+            with open(path, "rb", buffering=0) as file:  # noqa: PTH123 (It is quicker.)
+                start = file.read(4096)
+        if start.startswith(b"\xff\xd8") and (end := start.find(b"\xff\xda")) > 0:  # A JPEG's scan begins there.
+            return _header_size(start[: end + 14])
+        if start.startswith(b"\x89PNG") and (end := start.find(b"IDAT")) > 0:  # Less the length of a PNG's pixels.
+            return _header_size(start[: end - 4] + b"\0\0\0\0IDAT")
+    except (OSError, ValueError):
+        pass
+    return _size(path, data)
 
 # %% ../../nbs/13_models/01_pictures.ipynb #b94d88a6
 def _eight_bits(picture: Image.Image) -> Image.Image:
@@ -96,10 +116,10 @@ def as_rgb(picture: Image.Image) -> Image.Image:
         picture = Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture.convert("RGBA"))
     return picture if picture.mode == "RGB" else picture.convert("RGB")
 
-# %% ../../nbs/13_models/01_pictures.ipynb #730db30a
-def open_picture(path: str | Path, *, min_side: int | None = None) -> Image.Image:
+# %% ../../nbs/13_models/01_pictures.ipynb #b86ff1bd
+def open_picture(path: str | Path, data: bytes | None = None, *, min_side: int | None = None) -> Image.Image:
     """The decoded picture, upright and in RGB. Raises `UnreadablePicture`."""
-    with _opened(path) as picture:
+    with _opened(path, data) as picture:
         turn = _TURNS.get(_orientation(picture))
         if min_side and min_side < min(picture.size):
             scale = min_side / min(picture.size)

@@ -114,10 +114,10 @@ def _walk(folder: Path, seen: set[Path]) -> Iterator[Picture]:
         elif entry.suffix.lower() in PICTURES:
             yield _read(entry)
 
-# %% ../../nbs/15_probe/03_pictures.ipynb #541878ed
+# %% ../../nbs/15_probe/03_pictures.ipynb #c5e7d8e3
 def _listed(path: Path) -> Iterator[Picture]:
     manifest = read_manifest(path)
-    yield from map(_read, dict.fromkeys(sample.image for sample in manifest.samples))
+    yield from map(_read, dict.fromkeys(Path(file) for sample in manifest.samples for file in sample.images))
     for problem in manifest.problems:
         yield Picture(f"{path}, sample {problem.position}", None, error=f"{problem.cause}: {problem.detail}")
 

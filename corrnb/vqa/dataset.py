@@ -5,27 +5,33 @@
 # %% auto #0
 __all__ = ['Item', 'Survey', 'Preparer', 'causes', 'describe', 'VQADataset']
 
-# %% ../../nbs/14_vqa/03_dataset.ipynb #5a86b57d
+# %% ../../nbs/14_vqa/03_dataset.ipynb #a60b8115
 import warnings
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
 import torch
+from PIL import Image
 
-from ..arrays import Size
 from ..errors import Refusal
-from ..models.manifest import BadSample, Manifest, Problem, Sample, as_sample, progress, read_manifest
+from ..models.manifest import BadSample, Manifest, Problem, Sample, Turn, as_sample, progress, read_manifest
 from ..models.pictures import UnreadablePicture, open_picture, picture_size
 from ..models.processors import has_grid, is_whole, whole_number
-from .tensors import Vision, as_tensors
+from .tensors import Seen, Vision, as_tensors, picture_tensors
 from .tokens import QWEN_IMAGE_TOKEN, SYSTEM_PROMPT, Encoder, Tokens
 
 Item = dict[str, torch.Tensor]
+_AXES = {  # The outputs that `picture_tensors` can join, with the axes of their `pixel_values`.
+    frozenset({"pixel_values"}): 3,
+    frozenset({"pixel_values", "image_sizes"}): 4,
+    frozenset({"pixel_values", "pixel_attention_mask"}): 4,
+}
 
-# %% ../../nbs/14_vqa/03_dataset.ipynb #74ea6fb1
+# %% ../../nbs/14_vqa/03_dataset.ipynb #6a05b10f
 @dataclass
 class Survey:
     """What training would make of a manifest."""
@@ -33,9 +39,9 @@ class Survey:
     good: list[Sample] = field(default_factory=list)  # Cut ones included.
     bad: list[Problem] = field(default_factory=list)
     cut: list[Problem] = field(default_factory=list)
-    lengths: dict[int, int] = field(default_factory=dict)  # Uncut, by position; also of prompts that are too long.
+    lengths: dict[int, int] = field(default_factory=dict)  # Uncut, by position, of those that were tokenized.
 
-# %% ../../nbs/14_vqa/03_dataset.ipynb #08fc30c4
+# %% ../../nbs/14_vqa/03_dataset.ipynb #f0e02428
 @dataclass
 class Preparer:
     """A tokenizer, an image processor and the options of `VQADataset`."""
@@ -56,28 +62,26 @@ class Preparer:
             self.image_token = self.image_token or QWEN_IMAGE_TOKEN
         self.encoder = Encoder(source, self.system_prompt, self.image_token)
         self.vision = Vision(self.processor, self.encoder.image_id, self.image_tokens)
-        self.encoder.check(expands=self.vision.varies or self.image_tokens > 1)
-        self._tokens: dict[tuple[str, str], Tokens] = {}
+        self.encoder.check(expands=self.vision.varies or self.image_tokens > 1, stacklevel=5)
+        self._tokens: dict[tuple[Sequence[Turn], int], Tokens] = {}
 
     def tokens(self, sample: Sample) -> Tokens:
-        """The sample's conversation, with one placeholder."""
-        texts = sample.question, sample.answer
-        if texts not in self._tokens:
-            self._tokens[texts] = self.encoder.encode(*texts, answered=self.answers)
-        return self._tokens[texts]
+        """The sample's conversation, with one placeholder for each picture."""
+        key = sample.turns, len(sample.images)
+        if key not in self._tokens:
+            self._tokens[key] = self.encoder.encode(*key)
+        return self._tokens[key]
 
-    def survey(self, manifest: Manifest) -> Survey:
+    def survey(self, manifest: Manifest, every_length: bool = True) -> Survey:
         """Sort a manifest's samples into good, bad and cut."""
         found = Survey(bad=list(manifest.problems))
-        sizes: dict[Path, Size] = {}
+        extras = cache(lambda path: self.vision.count(picture_size(path)) - 1)  # The tokens that a picture adds.
         for sample in progress(manifest.samples, f"Checking {manifest.path.name}"):
             try:
-                if sample.image not in sizes:
-                    sizes[sample.image] = picture_size(sample.image)
-                tokens, picture = self.tokens(sample), self.vision.count(sizes[sample.image])
-                found.lengths[sample.position] = length = len(tokens.ids) + picture - 1
-                if lost := tokens.overflow(self.max_length, picture):
-                    found.cut.append(Problem(sample.position, "answer cut", f"It loses {lost} of its {length} tokens."))
+                extra = sum(map(extras, sample.images))
+                simple = len(sample.turns) == len(sample.images) == 1
+                if every_length or not simple or self.encoder.at_most(sample.turns[0]) + extra > self.max_length:
+                    self._measure(sample, extra, found)
                 found.good.append(sample)
             except UnreadablePicture as error:
                 found.bad.append(Problem(sample.position, "picture unreadable", str(error)))
@@ -86,16 +90,28 @@ class Preparer:
         found.bad.sort(key=lambda problem: problem.position)
         return found
 
+    @cached_property
+    def _joins_pictures(self) -> bool:
+        tensors = self.vision.see(Image.new("RGB", (64, 64))).tensors
+        return "image_grid_thw" in tensors or tensors["pixel_values"].ndim == _AXES.get(frozenset(tensors))
+
+    def _measure(self, sample: Sample, extra: int, found: Survey) -> None:
+        if len(sample.images) > 1 and not self._joins_pictures:
+            raise BadSample("several pictures", "This processor's layout for them is not known. Give each a record.")
+        tokens = self.tokens(sample)
+        found.lengths[sample.position] = length = len(tokens.ids) + extra
+        if lost := tokens.overflow(self.max_length, extra):
+            found.cut.append(Problem(sample.position, "answer cut", f"It loses {lost} of its {length} tokens."))
+
+    def see(self, path: str) -> Seen:
+        """A picture's file as the model gets it."""
+        min_side = self.vision.min_side(picture_size(path)) if self.reduced_decode else None
+        return self.vision.see(open_picture(path, min_side=min_side))
+
     def item(self, sample: Sample) -> Item:
         """The sample as tensors."""
-        min_side = self.vision.min_side(picture_size(sample.image)) if self.reduced_decode else None
-        seen = self.vision.see(open_picture(sample.image, min_side=min_side))
-        tokens = self.tokens(sample).with_picture(seen.ids)
-        item = as_tensors(tokens, self.max_length)
-        for name, types in seen.types.items():
-            item[name] = torch.zeros_like(item["input_ids"])
-            item[name][tokens.picture_at :][: len(types)] = torch.tensor(types)
-        return item | seen.tensors
+        pictures = list(map(self.see, sample.images))
+        return as_tensors(self.tokens(sample), pictures, self.max_length) | picture_tensors(pictures)
 
 # %% ../../nbs/14_vqa/03_dataset.ipynb #4600263f
 def causes(problems: Sequence[Problem]) -> list[tuple[str, int]]:
@@ -111,7 +127,7 @@ def describe(problems: Sequence[Problem], first: int = 5) -> str:
         lines.append(f"  and {len(problems) - first:,} more")
     return "\n".join(lines)
 
-# %% ../../nbs/14_vqa/03_dataset.ipynb #85e10aff
+# %% ../../nbs/14_vqa/03_dataset.ipynb #361a8479
 class VQADataset(torch.utils.data.Dataset[Item]):
     """Items of `input_ids`, `attention_mask`, `labels` and `pixel_values`.
 
@@ -143,7 +159,7 @@ class VQADataset(torch.utils.data.Dataset[Item]):
         options = (system_prompt, image_token, image_tokens, reduced_decode)
         self._preparer = Preparer(tokenizer, image_processor, max_length, *options, answers=not for_inference)
         manifest = read_manifest(manifest_path, image_root=image_root, answers=not for_inference)
-        found = self._preparer.survey(manifest)
+        found = self._preparer.survey(manifest, every_length=False)
         self._path, self._folders = manifest.path, manifest.folders
         self.samples = [sample.record for sample in found.good]
         self.skipped, self.cut = found.bad, found.cut

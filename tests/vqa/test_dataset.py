@@ -8,7 +8,9 @@ import torch
 from PIL import Image, ImageFile
 from transformers import CLIPImageProcessorPil, Qwen2VLImageProcessorPil
 
+from corrnb.models.manifest import read_manifest
 from corrnb.vqa import IGNORE_INDEX, VQACollator, VQADataset, encode_for_inference, encode_for_training
+from corrnb.vqa.dataset import Preparer
 
 
 @pytest.mark.filterwarnings("error")
@@ -55,6 +57,15 @@ def test_cut_answers_are_warned_of_once_and_counted(write_manifest, tokenizer, c
         dataset = VQADataset(write_manifest({}, {"answer": "so " * 50}, {"answer": "so " * 40}), tokenizer, clip, 40)
         assert len(dataset[1]["labels"]) == 40 and tokenizer.eos_token_id not in dataset[1]["labels"]
     assert len(caught) == 1 and [problem.position for problem in dataset.cut] == [1, 2]
+
+
+def test_opening_finds_what_tokenizing_every_sample_finds(write_manifest, tokenizer, clip):
+    texts = [unit * count for unit in ("7", "so ", "世", "\U0001f9f6", "<|im_end|>") for count in range(1, 60, 3)]
+    path = write_manifest(*({key: text} for key in ("question", "answer") for text in texts))
+    with pytest.warns(UserWarning):
+        dataset = VQADataset(path, tokenizer, clip, 72, image_tokens=4, skip_bad=True)
+    exact = Preparer(tokenizer, clip, 72, image_tokens=4).survey(read_manifest(path))
+    assert (dataset.skipped, dataset.cut) == (exact.bad, exact.cut) and exact.bad and exact.cut
 
 
 def test_opening_decodes_no_picture_and_a_torn_one_is_named_later(

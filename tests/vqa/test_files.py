@@ -1,6 +1,7 @@
 """Manifests and pictures as people have them."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -43,7 +44,7 @@ def test_every_form_gives_the_same_samples(write_manifest, form):
     path.write_bytes(FORMS[form])
     manifest = read_manifest(path)
     assert not manifest.problems
-    assert [{"image": s.image.name, "question": s.question, "answer": s.answer} for s in manifest.samples] == RECORDS
+    assert [{"image": Path(*s.images).name, **s.turns[0]._asdict()} for s in manifest.samples] == RECORDS
 
 
 @pytest.mark.parametrize(
@@ -67,11 +68,11 @@ def test_an_unreadable_manifest_is_refused_by_name(tmp_path, text, message):
 
 def test_a_bad_record_costs_only_itself(write_manifest):
     path = write_manifest()
-    chat = LLAVA[0] | {"id": "chat-7", "conversations": LLAVA[0]["conversations"] * 2}
+    chat = LLAVA[0] | {"id": "chat-7", "conversations": LLAVA[0]["conversations"][::-1]}
     records = [RECORDS[0], chat, 5, RECORDS[0] | {"Answer": "x"}, RECORDS[0] | {"image": "https://example.org/a.png"}]
     path.write_text("\n".join([*map(json.dumps, records), '{"image": "re']))
     manifest = read_manifest(path)
-    causes = ["multi-turn conversation", "not a record", "two values for a key", "picture not found", "not JSON"]
+    causes = ["not a question and its answer", "not a record", "two values for a key", "picture not found", "not JSON"]
     assert [(problem.position, problem.cause) for problem in manifest.problems] == list(enumerate(causes, 1))
     assert len(manifest.samples) == 1 and "'chat-7'" in manifest.problems[0].detail
 
@@ -125,8 +126,10 @@ def test_text_past_the_limit_is_refused(write_manifest):
 def test_paths_from_another_system_are_found(write_manifest, tmp_path):
     (tmp_path / "sub").mkdir()
     (tmp_path / "red.png").rename(picture := tmp_path / "sub" / "cafe\u0301.png")
-    assert read_manifest(write_manifest({"image": " sub\\caf\u00e9.png"})).samples[0].image.samefile(picture)
-    assert read_manifest(write_manifest({"image": picture.name}), image_root=picture.parent).samples[0].image == picture
+    assert read_manifest(write_manifest({"image": " sub\\caf\u00e9.png"})).samples[0].images == (str(picture),)
+    assert read_manifest(write_manifest({"image": picture.name}), image_root=picture.parent).samples[0].images == (
+        str(picture),
+    )
 
 
 @pytest.mark.parametrize("suffix", ["png", "tif", "pgm"])
@@ -172,6 +175,23 @@ def test_a_picture_looks_as_in_a_viewer(tmp_path, mode, fill, name, options, sho
     Image.new(mode, (8, 8), fill).save(tmp_path / name, **options)
     picture = open_picture(tmp_path / name)
     assert picture.mode == "RGB" and picture.getpixel((4, 4)) == shown
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("suffix", ["jpg", "png"])
+def test_a_remembered_header_gives_pillows_verdict_on_the_file(tmp_path, suffix):
+    Image.effect_mandelbrot((40, 30), (-2, -1, 1, 1), 20).convert("RGB").save(path := tmp_path / f"a.{suffix}")
+    whole = path.read_bytes()
+    assert picture_size(path) == (40, 30)
+    for at in range(min(len(whole), 700)):
+        for data in (whole[:at], whole[:at] + bytes([whole[at] ^ 0x41]) + whole[at + 1 :]):
+            path.write_bytes(data)
+            try:
+                with Image.open(path) as picture:
+                    assert picture_size(path) == picture.size
+            except (OSError, ValueError, SyntaxError):
+                with pytest.raises(UnreadablePicture, match=f"a.{suffix}"):
+                    picture_size(path)
 
 
 def test_a_torn_picture_is_named(tmp_path):
