@@ -48,8 +48,8 @@ def write_manifest(path, pictures, more=""):
     return path
 
 
-def plain_tokens(record, tokenizer):
-    """The conversation's ids, and the length of its prompt."""
+def plain_texts(record, tokenizer):
+    """The conversation and its prompt."""
     messages = [
         {"role": "system", "content": SYSTEM_PROMPT},
         {"role": "user", "content": f"{IMAGE_TOKEN}\n{record['question']}"},
@@ -57,17 +57,19 @@ def plain_tokens(record, tokenizer):
     ]
     whole = tokenizer.apply_chat_template(messages, tokenize=False)
     prompt = tokenizer.apply_chat_template(messages[:2], tokenize=False, add_generation_prompt=True)
-    return tokenizer.encode(whole), len(tokenizer.encode(prompt))
+    return whole, prompt
 
 
 def plain_item(record, tokenizer, processor):
     """Open, convert, process, tokenize twice and mask the prompt's length."""
     pixels = processor(images=Image.open(record["image"]).convert("RGB"), return_tensors="pt")["pixel_values"][0]
-    ids, prompt = plain_tokens(record, tokenizer)
-    ids = torch.tensor(ids[:256])
-    labels = ids.clone()
-    labels[:prompt] = IGNORE_INDEX
-    return {"input_ids": ids, "attention_mask": torch.ones_like(ids), "labels": labels, "pixel_values": pixels}
+    whole, prompt = plain_texts(record, tokenizer)
+    item = {
+        name: row[0] for name, row in tokenizer(whole, truncation=True, max_length=256, return_tensors="pt").items()
+    }
+    labels = item["input_ids"].clone()
+    labels[: len(tokenizer(prompt)["input_ids"])] = IGNORE_INDEX
+    return item | {"labels": labels, "pixel_values": pixels}
 
 
 def compare(folder, tokenizer, size, rounds, **options):
@@ -99,7 +101,8 @@ def plain_opening(records, tokenizer):
     for record in records:
         with Image.open(record["image"]) as picture:
             picture.getexif()
-        plain_tokens(record, tokenizer)
+        for text in plain_texts(record, tokenizer):
+            tokenizer.encode(text)
 
 
 def opening(folder, tokenizer, count, alike=True):

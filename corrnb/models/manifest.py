@@ -182,13 +182,13 @@ def _spellings(written: str) -> Iterator[str]:
     tidy = os.path.expanduser(written.strip().replace("\\", "/"))  # noqa: PTH111 (It leaves an unknown `~name` alone.)
     yield from (tidy, unicodedata.normalize("NFC", tidy), unicodedata.normalize("NFD", tidy))
 
-# %% ../../nbs/13_models/02_manifests.ipynb #35140410
+# %% ../../nbs/13_models/02_manifests.ipynb #fe2849b7
 def find_picture(value: Any, folders: Sequence[str]) -> str:
     """The file that a record names. Paths are text here, because `pathlib` would double the time of opening."""
     written = as_text(value, "image")
     for tidy in _spellings(written):
         for folder in folders:
-            if os.path.isfile(path := os.path.join(folder, tidy.rstrip("/"))):  # noqa: PTH113, PTH118
+            if os.path.isfile(path := tidy if tidy.startswith("/") else f"{folder}/{tidy}"):  # noqa: PTH113
                 return path
     if re.match(r"(https?|s3|gs)://|data:", tidy):
         raise BadSample("picture not found", f"{written!r:.100} is an address. Save the picture and give its path.")

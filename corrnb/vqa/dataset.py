@@ -5,10 +5,12 @@
 # %% auto #0
 __all__ = ['Item', 'Survey', 'Preparer', 'causes', 'describe', 'VQADataset']
 
-# %% ../../nbs/14_vqa/03_dataset.ipynb #a60b8115
+# %% ../../nbs/14_vqa/03_dataset.ipynb #e51fd44d
+import gc
 import warnings
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from pathlib import Path
@@ -127,7 +129,18 @@ def describe(problems: Sequence[Problem], first: int = 5) -> str:
         lines.append(f"  and {len(problems) - first:,} more")
     return "\n".join(lines)
 
-# %% ../../nbs/14_vqa/03_dataset.ipynb #361a8479
+# %% ../../nbs/14_vqa/03_dataset.ipynb #ce85ef8f
+@contextmanager
+def _uncollected() -> Iterator[None]:
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+# %% ../../nbs/14_vqa/03_dataset.ipynb #adeee678
 class VQADataset(torch.utils.data.Dataset[Item]):
     """Items of `input_ids`, `attention_mask`, `labels` and `pixel_values`.
 
@@ -158,8 +171,9 @@ class VQADataset(torch.utils.data.Dataset[Item]):
         self.tokenizer, self.image_processor, self.max_length = tokenizer, image_processor, max_length
         options = (system_prompt, image_token, image_tokens, reduced_decode)
         self._preparer = Preparer(tokenizer, image_processor, max_length, *options, answers=not for_inference)
-        manifest = read_manifest(manifest_path, image_root=image_root, answers=not for_inference)
-        found = self._preparer.survey(manifest, every_length=False)
+        with _uncollected():
+            manifest = read_manifest(manifest_path, image_root=image_root, answers=not for_inference)
+            found = self._preparer.survey(manifest, every_length=False)
         self._path, self._folders = manifest.path, manifest.folders
         self.samples = [sample.record for sample in found.good]
         self.skipped, self.cut = found.bad, found.cut

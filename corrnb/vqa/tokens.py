@@ -149,7 +149,7 @@ class Tokens:
             )
         return max(0, length - max_length)
 
-# %% ../../nbs/14_vqa/01_tokens.ipynb #0cfd0e8c
+# %% ../../nbs/14_vqa/01_tokens.ipynb #7256efad
 def _control_pattern(chat: Chat, image_token: str) -> re.Pattern[str]:
     """Matches the first character of each control token."""
     template = str(chat.template or chat.tokenizer.chat_template)
@@ -159,7 +159,7 @@ def _control_pattern(chat: Chat, image_token: str) -> re.Pattern[str]:
         if len(name := token.content) > 1
         and (token.special or name == image_token or name.startswith("<|") or name[0] in "<[" and name in template)
     ]
-    return re.compile(f"(?={'|'.join(map(re.escape, names)) or '(?!)'}).", re.DOTALL)
+    return re.compile("|".join(f"{re.escape(name[0])}(?={re.escape(name[1:])})" for name in names) or "(?!)")
 
 # %% ../../nbs/14_vqa/01_tokens.ipynb #a2f5e793
 class Splicer:
@@ -189,7 +189,7 @@ class Splicer:
         ids += [token for piece in rest for token in self._continuation(piece)]
         return ids if continued or ids[:1] == self._bos else self._bos + ids
 
-# %% ../../nbs/14_vqa/01_tokens.ipynb #4ee8c363
+# %% ../../nbs/14_vqa/01_tokens.ipynb #a7395e8c
 class Encoder:
     """Encodes conversations for one tokenizer or whole processor."""
 
@@ -237,7 +237,8 @@ class Encoder:
         for at, turn in enumerate(earlier):
             before, answer, after = self.chat.render(system, [turn]).split(mark)
             lead = before.removeprefix(self.chat.render(system, [turn], ""))  # Such as a space after "Assistant:".
-            lead = lead if lead != before and parts[2 * at].endswith(lead) else ""
+            if lead == before or not parts[2 * at].endswith(lead):
+                lead = ""
             parts[2 * at] = parts[2 * at].removesuffix(lead)
             parts[2 * at + 1] = lead + answer
             learnt.append(self._splicer.pieces(lead + answer + after, cut, continued=True))
