@@ -94,7 +94,7 @@ def encode_for_inference(
     tensors = as_tensors(tokens, [picture], whole_number(max_length, "max_length"))
     return tensors["input_ids"], tensors["attention_mask"]
 
-# %% ../../nbs/14_vqa/02_tensors.ipynb #4f7ab769
+# %% ../../nbs/14_vqa/02_tensors.ipynb #d12b1374
 class Vision:
     """An image processor or a whole processor, behind one face."""
 
@@ -112,9 +112,13 @@ class Vision:
 
     def see(self, picture: Image.Image) -> Seen:
         """Process one RGB picture. Raises `BadSample`."""
-        text = {"text": [str(self.whole.image_token)], "add_special_tokens": False} if self.whole else {}
+        options: dict[str, Any] = {}
+        if self.whole:
+            options = {"text": [str(self.whole.image_token)], "add_special_tokens": False}
+        elif getattr(self.processor, "do_convert_rgb", False):
+            options = {"do_convert_rgb": False}  # It would only copy the picture.
         try:
-            output = attempt(self.whole or self.processor, images=[picture], return_tensors="pt", **text)
+            output = attempt(self.whole or self.processor, images=[picture], return_tensors="pt", **options)
         except Complaint as error:
             detail = f"At {picture.width} × {picture.height} the processor says: {error}"
             raise BadSample("picture refused", detail) from None
