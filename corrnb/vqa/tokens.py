@@ -189,7 +189,7 @@ class Splicer:
         ids += [token for piece in rest for token in self._continuation(piece)]
         return ids if continued or ids[:1] == self._bos else self._bos + ids
 
-# %% ../../nbs/14_vqa/01_tokens.ipynb #a7395e8c
+# %% ../../nbs/14_vqa/01_tokens.ipynb #801b8851
 class Encoder:
     """Encodes conversations for one tokenizer or whole processor."""
 
@@ -236,9 +236,12 @@ class Encoder:
         learnt = []
         for at, turn in enumerate(earlier):
             before, answer, after = self.chat.render(system, [turn]).split(mark)
-            lead = before.removeprefix(self.chat.render(system, [turn], ""))  # Such as a space after "Assistant:".
-            if lead == before or not parts[2 * at].endswith(lead):
-                lead = ""
+            # What stands between the prompt and the mark is learnt too, such as a space after "Assistant:".
+            gap = before.removeprefix(self.chat.render(system, [turn], ""))
+            leads = (gap, turn[1].partition(mark)[0])
+            lead = next(
+                (one for one in leads if one != before and gap.endswith(one) and parts[2 * at].endswith(one)), ""
+            )
             parts[2 * at] = parts[2 * at].removesuffix(lead)
             parts[2 * at + 1] = lead + answer
             learnt.append(self._splicer.pieces(lead + answer + after, cut, continued=True))

@@ -89,7 +89,7 @@ def test_each_turns_prompt_is_a_prefix_and_text_stays_text(tokenizer, turns):
     ("content", "ending", "expected"),
     [
         ("{{ m.content | trim }}", "", "a<|im_end|>\nb<|im_end|>\n"),
-        ("{{ 'Hm. ' if loop.last and m.role[0] == 'a' }}{{ m.content | trim }}", "", "a<|im_end|>\nHm. b<|im_end|>\n"),
+        ("{{ 'Hm. ' if loop.last and m.role[0] == 'a' }}{{ m.content }}", "", " a <|im_end|>\nHm. b<|im_end|>\n"),
         ("{{ m.content }}", "{% else %}<|endoftext|>", " a <|im_end|>\nb<|im_end|>\n<|endoftext|>"),
     ],
     ids=["trims", "thinks in the last turn only", "closes the whole conversation"],
