@@ -17,12 +17,12 @@ from ..settings.values import Settings
 from ..steps.pairing import Pairing
 from ..steps.timeline import CUT, Timeline, usable, without_spikes
 
-# %% ../../nbs/06_checks/02_motion.ipynb #19bf5df9
+# %% ../../nbs/06_checks/02_motion.ipynb #106ec47d
 def joint_units(recording: Recording, settings: Settings) -> list[Finding]:
     """Readings that can only be radians."""
     _, joints = without_spikes(recording.states, settings.spike_threshold)
-    largest = np.abs(joints).max()
-    if largest > 2 * math.pi or settings.robot.units == "radians":
+    largest = np.abs(joints).max(initial=0)
+    if largest > 2 * math.pi or recording.robot.units != "degrees" or recording.rows:
         return []
     message = (
         f"All {len(joints)} readings lie within ±2π, so they are radians. Read as degrees, the arm seems to rest and "
@@ -44,11 +44,13 @@ def joint_gap(recording: Recording, timeline: Timeline, settings: Settings) -> l
     limits = settings.joint_gap_warn, settings.joint_gap_fail
     return worst("joint_gap", gaps, kept - recording.t0, *limits, "step", message)
 
-# %% ../../nbs/06_checks/02_motion.ipynb #8c8c501c
+# %% ../../nbs/06_checks/02_motion.ipynb #ed721b60
 def joint_jump(recording: Recording, settings: Settings, cuts: Spans = ()) -> list[Finding]:
     """Glitches that outlast one reading."""
     times, joints = without_spikes(recording.states, settings.spike_threshold)
-    jumps = np.abs(np.diff(joints, axis=0)).max(axis=1)
+    jumps = np.abs(np.diff(joints, axis=0)).max(axis=1, initial=0)
+    if recording.rows:
+        jumps[recording.rows.breaks[1:]] = 0  # Those are seams.
     used = usable(recording, times, cuts)
     jumps[~(used[:-1] & used[1:] & (jumps > settings.joint_jump_speed * np.diff(times)))] = 0
     message = (
@@ -70,11 +72,11 @@ def frame_lag(timeline: Timeline, pairing: Pairing, settings: Settings) -> list[
         "frame_lag", np.abs(pairing.lags), times, settings.frame_lag_warn, settings.frame_lag_fail, "step", message
     )
 
-# %% ../../nbs/06_checks/02_motion.ipynb #0033bcb6
+# %% ../../nbs/06_checks/02_motion.ipynb #4e99e7f4
 def seam_jumps(timeline: Timeline) -> Floats:
     """The largest joint change across each seam, less the 95th percentile of that change between neighbours."""
-    change = np.abs(np.diff(timeline.joints[timeline.joined], axis=0)).max(axis=1)
-    across = np.diff(timeline.joined) > 1
+    change = np.abs(np.diff(timeline.joints[timeline.joined], axis=0)).max(axis=1, initial=0)
+    across = np.isin(timeline.joined[1:], timeline.seams[:, 1])
     ordinary = np.percentile(change[~across], 95) if (~across).any() else 0
     return np.asarray(change[across] - ordinary, np.float64)
 
@@ -96,14 +98,16 @@ def seam_jump(timeline: Timeline, settings: Settings) -> list[Finding]:
         return found
     return softened(worst("seam_jump", jumps, times, *limits, "seam", message))
 
-# %% ../../nbs/06_checks/02_motion.ipynb #ebefc82c
+# %% ../../nbs/06_checks/02_motion.ipynb #43024675
 def seam_gripper(timeline: Timeline) -> list[Finding]:
     """Seams across which a gripper differs."""
     before, after = timeline.seams.T
-    differs = np.abs(timeline.robot.grippers(timeline.state[after] - timeline.state[before])).max(axis=1)
+    differs = np.abs(timeline.robot.grippers(timeline.state[after] - timeline.state[before])).max(axis=1, initial=0)
     message = (
         "The gripper differs across {count}, so it is learnt to open or close where nobody meant it to. "
         "Have rewinds restore the gripper, or split the export at seams."
     )
-    found = worst("seam_gripper", differs.astype(np.float64), timeline.t[after] - timeline.t[0], 0, 1, "seam", message)
+    found = worst(
+        "seam_gripper", differs.astype(np.float64), timeline.t[after] - timeline.t[0], 0.25, np.inf, "seam", message
+    )
     return [{**f, "value": None} for f in found]

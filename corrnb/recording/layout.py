@@ -4,23 +4,27 @@
 
 # %% auto #0
 __all__ = ['LOG', 'STATES', 'VIDEO', 'FRAME_LOG', 'CAMERA_META', 'STAGES', 'PER_SECOND', 'MAX_SECONDS', 'MAX_BYTES', 'MAX_ROWS',
-           'MAX_LINE', 'MAX_NESTING', 'result_file', 'run_files', 'read_lines', 'plain', 'Vocabulary']
+           'MAX_LINE', 'MAX_NESTING', 'result_file', 'camera_files', 'recorded_cameras', 'run_files', 'episode_path',
+           'episode_number', 'read_lines', 'plain', 'Vocabulary']
 
-# %% ../../nbs/04_recording/01_layout.ipynb #950b6b7b
+# %% ../../nbs/04_recording/01_layout.ipynb #ba723ba2
+import os
 import re
 import unicodedata
+from collections.abc import Sequence
 from pathlib import Path
 
-from ..files import child
+from ..files import child, listing, nfc
+from ..lerobot.layout import INFO
 from ..reasons import unreadable
 from ..settings.values import Settings
 from ..text import Undecodable, read_text
 
+# A camera's video, when each frame was taken, and whether it finished cleanly.
+_CAMERA_ENDINGS = (".mp4", "_frame_log.csv", "_meta.json")
 LOG = "log.jsonl"  # Rewinds and corrections.
 STATES = "recording/states.csv"  # Joint readings, gripper commands and changes of stage.
-VIDEO = "recording/top.mp4"
-FRAME_LOG = "recording/top_frame_log.csv"  # When each frame of the video was taken.
-CAMERA_META = "recording/top_meta.json"  # Whether the camera finished cleanly.
+VIDEO, FRAME_LOG, CAMERA_META = (f"recording/top{ending}" for ending in _CAMERA_ENDINGS)
 
 STAGES = ("model", "correct", "rewind", "home", "wait", "unknown")
 PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
@@ -37,10 +41,37 @@ def result_file(run: Path) -> Path:
     """The file with the run's outcome. It is named after the folder."""
     return child(run, f"{run.name}.json")
 
-# %% ../../nbs/04_recording/01_layout.ipynb #a1341fbc
-def run_files(run: Path) -> list[Path]:
-    """Every file that a build reads."""
-    return [result_file(run), *(run / name for name in (LOG, STATES, VIDEO, FRAME_LOG, CAMERA_META))]
+# %% ../../nbs/04_recording/01_layout.ipynb #a58d357b
+def camera_files(run: Path, camera: str) -> list[Path]:
+    """A camera's video, frame log and status."""
+    return [child(run / "recording", camera + ending) for ending in _CAMERA_ENDINGS]
+
+# %% ../../nbs/04_recording/01_layout.ipynb #d505508a
+def recorded_cameras(run: Path) -> list[str]:
+    """The usual camera, and every other of which a run has a video or a frame log."""
+    try:
+        names = [nfc(path.name) for path in listing(run / "recording")]
+    except OSError:
+        names = []
+    found = [name.removesuffix(ending) for name in names for ending in _CAMERA_ENDINGS[:2] if name.endswith(ending)]
+    return list(dict.fromkeys(["top", *found]))
+
+# %% ../../nbs/04_recording/01_layout.ipynb #f63a0bb6
+def run_files(run: Path, cameras: Sequence[str] = ()) -> list[Path]:
+    """Every file that a build may read, for these cameras or for all."""
+    of_cameras = [path for camera in cameras or recorded_cameras(run) for path in camera_files(run, camera)]
+    return [result_file(run), run / LOG, run / STATES, *of_cameras]
+
+# %% ../../nbs/04_recording/01_layout.ipynb #19545f6b
+def episode_path(source: Path, number: int) -> Path:
+    """What stands for the folder of an episode of the LeRobot dataset `source`."""
+    return source / f"episode_{number:06d}"
+
+
+def episode_number(run: Path) -> int | None:
+    """The number of the episode that `run` stands for; `None` for a run's folder."""
+    named = re.fullmatch(r"episode_(-?\d{5,})(@lost)?", run.name)
+    return int(named[1]) if named and not os.path.lexists(run) and os.path.lexists(run.parent / INFO) else None
 
 # %% ../../nbs/04_recording/01_layout.ipynb #46ff55b3
 def read_lines(path: Path, errors: str = "strict") -> list[str]:

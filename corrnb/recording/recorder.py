@@ -5,11 +5,14 @@
 # %% auto #0
 __all__ = ['Recorder']
 
-# %% ../../nbs/04_recording/06_recorder.ipynb #2b7691d2
+# %% ../../nbs/04_recording/06_recorder.ipynb #bbdf42d7
 import json
+import re
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections import deque
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, Self
@@ -21,90 +24,126 @@ from numpy.typing import ArrayLike
 from ..arrays import Pixels
 from ..errors import Refusal, nearest
 from ..files import write_json
-from .layout import CAMERA_META, FRAME_LOG, LOG, STAGES, STATES, VIDEO, result_file
-from ..robot import Robot
+from .layout import LOG, STAGES, STATES, camera_files, result_file
+from ..settings.load import consistent, with_values
+from ..settings.values import Settings
 from ..video.writing import converted
 
-# %% ../../nbs/04_recording/06_recorder.ipynb #8fb3bd5e
+# %% ../../nbs/04_recording/06_recorder.ipynb #230e21c2
 class _Rows:
     """A run's text files. A row is on its way to the drive as soon as it is written."""
 
-    def __init__(self, folder: Path, robot: Robot) -> None:
+    def __init__(self, folder: Path, arm: Settings) -> None:
         self.folder = folder
-        self.joints = len(robot.joint_names)
+        self.joints = [name for name in arm.columns if name not in arm.gripper_ranges]
+        self.columns = arm.columns
         self.stage = "model"
         self.lock = threading.RLock()
-        self.files = {name: (folder / name).open("w", 1, "utf-8") for name in (STATES, FRAME_LOG, LOG)}
-        self.write(STATES, ",".join(["ts", "event_type", "stage", *robot.names]))
-        self.write(FRAME_LOG, "frame_idx,ts")
+        self.closed = False
+        self.files: dict[Path, Any] = {}
+        self.write(folder / STATES, ",".join(["ts", "event_type", "stage", *self.columns]))
+        self.write(folder / LOG)
 
-    @property
-    def closed(self) -> bool:
-        return self.files[LOG].closed
-
-    def write(self, name: str, line: str) -> None:
+    def write(self, path: Path, *lines: str) -> None:
         with self.lock:
             if self.closed:
                 raise Refusal(f"The run {self.folder} has ended. Start a new Recorder.")
-            self.files[name].write(line + "\n")
+            if path not in self.files:
+                self.files[path] = path.open("w", 1, "utf-8")
+            self.files[path].writelines(line + "\n" for line in lines)
 
-    def event(self, ts: float, kind: str, joints: Sequence[float] = (), gripper: str = "") -> None:
-        cells = [repr(joint) for joint in joints] or [""] * self.joints
-        self.write(STATES, ",".join([repr(ts), kind, self.stage, *cells, gripper]))
+    def event(
+        self, ts: float, kind: str, joints: Sequence[float] = (), grippers: Mapping[str, float] | None = None
+    ) -> None:
+        values = dict(zip(self.joints, joints, strict=False)) | dict(grippers or {})
+        cells = [repr(values[name]) if name in values else "" for name in self.columns]
+        self.write(self.folder / STATES, ",".join([repr(ts), kind, self.stage, *cells]))
+
+    def record(self, **keys: Any) -> None:
+        self.write(self.folder / LOG, json.dumps({key: value for key, value in keys.items() if value is not None}))
 
     def close(self) -> None:
         with self.lock, ExitStack() as closing:
+            self.closed = True
             for file in self.files.values():
                 closing.callback(file.close)
 
-# %% ../../nbs/04_recording/06_recorder.ipynb #0b7f464f
-class _Camera:
-    """A run's video and its frame log. The first picture sets the size."""
+# %% ../../nbs/04_recording/06_recorder.ipynb #0221701c
+class _Encoder:
+    """A video in one-second fragments. The first picture sets the size."""
 
-    def __init__(self, rows: _Rows, fps: int) -> None:
-        self.rows = rows
+    def __init__(self, path: Path, fps: int) -> None:
+        self.path = path
         self.fps = fps
-        self.lock = threading.Lock()
-        self.frames = 0
-        self.shape: tuple[int, ...] = (0, 0, 0)
         self.stream: Any = None
-        write_json(rows.folder / CAMERA_META, {"status": "recording"})
 
     def _start(self, height: int, width: int) -> None:
         fragments = {"movflags": "frag_keyframe+empty_moov+default_base_moof", "flush_packets": "1"}
-        container = av.open(f"file:{self.rows.folder / VIDEO}", "w", "mp4", container_options=fragments)
+        container = av.open(f"file:{self.path}", "w", "mp4", container_options=fragments)
         options = {"preset": "ultrafast", "tune": "zerolatency", "crf": "20", "g": str(self.fps), "threads": "1"}
         self.stream = container.add_stream("libx264", rate=self.fps, options=options)
         self.stream.width = width
         self.stream.height = height
         self.stream.pix_fmt = "yuv444p" if (width | height) & 1 else "yuv420p"
 
-    def add(self, array: Pixels, ts: float, bgr: bool) -> None:
-        with self.lock:
-            if array.dtype != np.uint8 or array.shape[2:] != (3,) or (self.frames and array.shape != self.shape):
-                raise Refusal(
-                    f"The picture is {array.dtype} {array.shape}. Give uint8 (height, width, 3), the same size each "
-                    "time."
-                )
-            self.rows.write(FRAME_LOG, f"{self.frames},{ts!r}")
-            if not self.frames:
-                self.shape = array.shape
-                self._start(*array.shape[:2])
-            source = av.VideoFrame.from_ndarray(array, "bgr24" if bgr else "rgb24")
-            frame = converted(source, self.stream.pix_fmt)
-            frame.pts = self.frames
-            self.frames += 1
-            self.stream.container.mux(self.stream.encode(frame))
+    def add(self, array: Pixels, position: int, bgr: bool) -> None:
+        if self.stream is None:
+            self._start(*array.shape[:2])
+        frame = converted(av.VideoFrame.from_numpy_buffer(array, "bgr24" if bgr else "rgb24"), self.stream.pix_fmt)
+        frame.pts = position
+        self.stream.container.mux(self.stream.encode(frame))
 
     def close(self) -> None:
         if self.stream is not None:
             with self.stream.container as container:
                 container.mux(self.stream.encode(None))
-        height, width, _ = self.shape
-        status = "ok" if self.frames else "no_frames"
-        write_json(
-            self.rows.folder / CAMERA_META, {"status": status, "width": width, "height": height, "fps": self.fps}
-        )
+
+# %% ../../nbs/04_recording/06_recorder.ipynb #96261973
+class _Camera:
+    """A camera's video, frame log and status."""
+
+    def __init__(self, rows: _Rows, name: str, fps: int) -> None:
+        self.rows = rows
+        video, self.frame_log, self.status = camera_files(rows.folder, name)
+        self.encoder = _Encoder(video, fps)
+        self.thread = ThreadPoolExecutor(1)
+        self.waiting: deque[Future[None]] = deque()
+        self.offsets: deque[float] = deque(maxlen=max(fps, 2))  # The wall clock less `ts`, for the latest pictures.
+        self.lock = threading.Lock()
+        self.frames = 0
+        self.dropped = 0
+        self.shape: tuple[int, ...] = (0, 0, 0)
+        rows.write(self.frame_log, "frame_idx,ts")
+        write_json(self.status, {"status": "recording"})
+
+    def add(self, array: Pixels, ts: float, bgr: bool) -> None:
+        with self.lock:
+            if array.dtype != np.uint8 or array.shape[2:] != (3,) or (self.frames and array.shape != self.shape):
+                fix = "Give uint8 (height, width, 3), the same size each time"
+                raise Refusal(f"The picture is {array.dtype} {array.shape}. {fix}.")
+            self.offsets.append(time.monotonic() - ts)
+            live = max(self.offsets) - min(self.offsets) < 0.25
+            while self.waiting and (self.waiting[0].done() or not live):
+                self.waiting[0].result()  # After an error, no later picture is taken.
+                self.waiting.popleft()
+            if len(self.waiting) >= len(self.offsets):
+                self.dropped += 1
+                return
+            self.rows.write(self.frame_log, f"{self.frames},{ts!r}")
+            self.waiting.append(self.thread.submit(self.encoder.add, array.copy(), self.frames, bgr))
+            self.shape = array.shape
+            self.frames += 1
+
+    def close(self) -> None:
+        with self.lock:
+            self.thread.shutdown()
+            for encoding in self.waiting:
+                encoding.result()
+            self.encoder.close()
+            height, width, _ = self.shape
+            status = {"status": "ok" if self.frames else "no_frames", "width": width, "height": height}
+            dropped = {"dropped_frames": self.dropped} if self.dropped else {}
+            write_json(self.status, {**status, "fps": self.encoder.fps, **dropped})
 
 # %% ../../nbs/04_recording/06_recorder.ipynb #bba8ecab
 def _reading(degrees: ArrayLike | None, joints: int, seen_one: bool) -> list[float]:
@@ -116,50 +155,113 @@ def _reading(degrees: ArrayLike | None, joints: int, seen_one: bool) -> list[flo
         raise Refusal(f"The reading has {values.size} joints, not {joints}. Pass joints={values.size} to Recorder.")
     return values.ravel().tolist() if values.size == joints else []
 
-# %% ../../nbs/04_recording/06_recorder.ipynb #35d12bfc
-class Recorder:
-    """Records one run into the new folder `folder`, whose name should start with `pi05_`.
+# %% ../../nbs/04_recording/06_recorder.ipynb #b8817975
+def _one_of(kind: str, name: str | None, names: Sequence[str]) -> str:
+    """The camera or gripper that a call means: the one that it names, else the first."""
+    if not names or name not in (None, *names):
+        raise Refusal(f"There is no {kind} {name!r}. Name it in Recorder({kind}s=[...]). {nearest(str(name), names)}")
+    return name or names[0]
 
-    Each method takes the time `ts` at which the thing happened, which is now by default. It may be called from several
-    threads. Leaving a `with` block without calling `outcome` closes the run as "aborted".
-    """
+# %% ../../nbs/04_recording/06_recorder.ipynb #134e3a2f
+def _arm(joints: int | Sequence[str], grippers: Sequence[str], cameras: Sequence[str]) -> Settings:
+    arm = consistent(with_values(Settings(), {"joints": joints, "grippers": grippers, "cameras": cameras}, "Recorder"))
+    if odd := [name for name in arm.columns if not re.fullmatch(r"[\w.-]+", name)]:
+        raise Refusal(f"{odd[0]!r} cannot head a column. Use letters, digits, dots, hyphens and underscores.")
+    return arm
+
+# %% ../../nbs/04_recording/06_recorder.ipynb #627bc203
+class _Run:
+    """The beginning and the end of a `Recorder`."""
 
     def __init__(
         self,
         folder: str | Path,
         *,
-        joints: int = 6,
-        fps: int = 30,  # The camera's nominal rate. Builds use the logged times, so it need not be exact.
+        joints: int | Sequence[str] = 6,  # Their number or their names, as in the setting.
+        grippers: Sequence[str] = (),  # As in the setting. By default there is one, which is open or closed.
+        cameras: Sequence[str] = ("top",),
+        fps: int = 30,  # The cameras' nominal rate. Builds use the logged times, so it need not be exact.
         task: str | None = None,  # The instruction that the policy was given.
+        policy: str | None = None,  # Which policy drives, such as a checkpoint's name.
         simulated: bool = False,  # Marks the run, and all that is made from it, as simulated.
         clock: Callable[[], float] = time.time,
     ) -> None:
         self.folder = Path(folder)
         if self.folder.exists() and any(self.folder.iterdir()):
             raise Refusal(f"{self.folder} already holds files. Give each run a new folder.")
+        self._arm = _arm(joints, grippers, cameras)
+        robot = self._arm.changed() | {"cameras": () if "top" in self._arm.robot.cameras else self._arm.cameras[:1]}
         (self.folder / STATES).parent.mkdir(parents=True)
         self._clock = clock
-        self._result = {"recording_enabled": True, "task": task, "simulated": bool(simulated)}
-        self._rows = _Rows(self.folder, Robot.of_width(joints + 1))
-        self._camera = _Camera(self._rows, round(fps))
+        self._result: dict[str, Any] = {
+            "recording_enabled": True,
+            "task": task,
+            "policy": policy,
+            "simulated": bool(simulated),
+        }
+        self._result["robot"] = {key: value for key, value in robot.items() if value}
+        self._rows = _Rows(self.folder, self._arm)
+        self._cameras = {name: _Camera(self._rows, name, round(fps)) for name in self._arm.robot.cameras}
         self._seen_a_reading = False
         self._began: dict[str, float] = {}  # When each stage last began.
 
     def _now(self, ts: float | None) -> float:
         return float(self._clock() if ts is None else ts)
 
-    def joints(self, degrees: ArrayLike | None, ts: float | None = None) -> None:
-        """A reading of the joints, in degrees; `None` or -1 for a failed read."""
-        values = _reading(degrees, self._rows.joints, self._seen_a_reading)
-        self._seen_a_reading |= bool(values)
-        self._rows.event(self._now(ts), "actual", values)
+    def outcome(self, word: str, reason: str | None = None) -> None:
+        """End the run. Only "success" makes it an episode. `reason` says why it ended so."""
+        with self._rows.lock:
+            if self._rows.closed:
+                raise Refusal(f"The run {self.folder} has ended already. Call outcome once.")
+            self._rows.close()
+        for camera in self._cameras.values():
+            camera.close()
+        stated = {key: value for key, value in (self._result | {"reason": reason}).items() if value}
+        write_json(result_file(self.folder), {"outcome": word, **stated})
 
-    def gripper(self, closed: bool, ts: float | None = None) -> None:
-        """A command to close or open the gripper."""
-        if closed not in (0, 1):
-            fix = "Compare it with a threshold"
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if not self._rows.closed:
+            self.outcome("aborted")
+
+# %% ../../nbs/04_recording/06_recorder.ipynb #fcc40269
+class Recorder(_Run):
+    """Records one run into the new folder `folder`, whose name should start with `pi05_`.
+
+    Each method takes the time `ts` at which the thing happened, which is now by default. It may be called from several
+    threads. Leaving a `with` block without calling `outcome` closes the run as "aborted".
+    """
+
+    def joints(
+        self, degrees: ArrayLike | None, ts: float | None = None, grippers: Mapping[str, float] | None = None
+    ) -> None:
+        """A reading of the joints, in degrees; `None` or -1 for a failed read. `grippers` has continuous ones' values."""
+        values = _reading(degrees, len(self._rows.joints), self._seen_a_reading)
+        self._seen_a_reading |= bool(values)
+        measured = {
+            _one_of("gripper", name, [*self._arm.gripper_ranges]): float(x) for name, x in (grippers or {}).items()
+        }
+        self._rows.event(self._now(ts), "actual", values, measured)
+
+    def command(self, degrees: ArrayLike, ts: float | None = None) -> None:
+        """The joints' targets, as they were sent to the arm."""
+        values = np.asarray(degrees, float).ravel()
+        if len(values) != len(self._rows.joints) or not np.isfinite(values).all():
+            raise Refusal(
+                f"The command {degrees!r} is not {len(self._rows.joints)} finite numbers, one for each joint."
+            )
+        self._rows.event(self._now(ts), "command", values.tolist())
+
+    def gripper(self, closed: float, ts: float | None = None, name: str | None = None) -> None:
+        """A command to close or open a gripper. For a continuous one, give the value that was sent."""
+        name = _one_of("gripper", name, [*self._arm.gripper_ranges])
+        continuous = self._arm.gripper_ranges[name] is not None
+        if not continuous and closed not in (0, 1):
+            fix = f'Compare it with a threshold, or pass grippers=["{name}:OPEN:CLOSED"] to Recorder'
             raise Refusal(f"The gripper command {closed!r} is neither True (closed) nor False (open). {fix}.")
-        self._rows.event(self._now(ts), "gripper_cmd", gripper=str(int(closed)))
+        self._rows.event(self._now(ts), "gripper_cmd", (), {name: float(closed) if continuous else int(closed)})
 
     def stage(self, name: str, ts: float | None = None) -> float:
         """From now on the stage is `model`, `correct`, `rewind`, `home` or `wait`. Returns the time."""
@@ -171,10 +273,12 @@ class Recorder:
             self._rows.event(self._began[name], "stage")
             return self._began[name]
 
-    def rewind(self, segment_start: float, ts: float | None = None, finished: bool = True) -> None:
+    def rewind(
+        self, segment_start: float, ts: float | None = None, finished: bool = True, reason: str | None = None
+    ) -> None:
         """The arm is back at the pose that it had at `segment_start`, and all since then is undone."""
-        record = {"type": "rewind", "segment_start_ts": float(segment_start), "end_ts": self._now(ts)}
-        self._rows.write(LOG, json.dumps({**record, "finished": bool(finished)}))
+        times = {"segment_start_ts": float(segment_start), "end_ts": self._now(ts)}
+        self._rows.record(type="rewind", **times, finished=bool(finished), reason=reason)
 
     def correction(
         self, accepted: bool, start: float | None = None, ts: float | None = None, finished: bool = True
@@ -185,27 +289,14 @@ class Recorder:
         """
         if (start := self._began.get("correct") if start is None else start) is None:
             raise Refusal('No correction has begun. Call stage("correct") first, or pass start.')
-        record = {"type": "correction", "action": "accept" if accepted else "cancel", "start_ts": float(start)}
-        self._rows.write(LOG, json.dumps({**record, "end_ts": self._now(ts), "finished": bool(finished)}))
+        times = {"start_ts": float(start), "end_ts": self._now(ts)}
+        self._rows.record(
+            type="correction", action="accept" if accepted else "cancel", **times, finished=bool(finished)
+        )
 
-    def frame(self, pixels: ArrayLike | None, ts: float | None = None, bgr: bool = False) -> None:
+    def frame(
+        self, pixels: ArrayLike | None, ts: float | None = None, bgr: bool = False, camera: str | None = None
+    ) -> None:
         """A picture of height × width × 3 bytes, RGB or with `bgr` in OpenCV's order; `None` for a failed read."""
         if pixels is not None:
-            self._camera.add(np.ascontiguousarray(pixels), self._now(ts), bgr)
-
-    def outcome(self, word: str) -> None:
-        """End the run. Only "success" makes it an episode."""
-        with self._camera.lock, self._rows.lock:
-            if self._rows.closed:
-                raise Refusal(f"The run {self.folder} has ended already. Call outcome once.")
-            self._rows.close()
-            self._camera.close()
-            stated = {key: value for key, value in self._result.items() if value}
-            write_json(result_file(self.folder), {"outcome": word, **stated})
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        if not self._rows.closed:
-            self.outcome("aborted")
+            self._cameras[_one_of("camera", camera, [*self._cameras])].add(np.asarray(pixels), self._now(ts), bgr)

@@ -5,13 +5,15 @@
 # %% auto #0
 __all__ = ['with_values', 'consistent', 'load_settings', 'passed_over', 'dataset_name']
 
-# %% ../../nbs/01_base/09_settings_file.ipynb #5bac020d
+# %% ../../nbs/01_base/09_settings_file.ipynb #79fc3c93
 import configparser
 import difflib
+import math
 import os
 import re
 import unicodedata
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import fields, replace
 from functools import cache
 from pathlib import Path
@@ -19,16 +21,16 @@ from typing import Any, get_args
 
 from ..errors import Refusal, nearest
 from ..files import SETTINGS_FILE, nfc, project_root
-from .values import Settings
+from .values import Settings, parse_gripper
 from ..text import garbled, read_text
 
 _TYPES: dict[str, Any] = {field.name: field.type for field in fields(Settings)}
 _OUR_WORDS = (
-    *("model", "correct", "rewind", "home", "wait", "actual", "gripper_cmd", "stage"),
+    *("model", "correct", "rewind", "home", "wait", "actual", "gripper_cmd", "stage", "command"),
     *("correction", "accept", "cancel", "open", "closed", "ignore"),
 )
 _GENERAL = ("corrnb", "general", "default")
-_PATHS = ("data_root", "runs_root", "check_with")
+_PATHS = ("data_root", "runs_root", "source", "check_with")
 _QUOTES = {'"': '"', "'": "'", "“": "”", "‘": "’"}
 
 # %% ../../nbs/01_base/09_settings_file.ipynb #c6c93d22
@@ -58,26 +60,42 @@ def _scalar(name: str, typed: str) -> Any:
     except ValueError:
         raise ValueError(_advice(_TYPES[name], text)) from None
 
-# %% ../../nbs/01_base/09_settings_file.ipynb #206eb5b5
+# %% ../../nbs/01_base/09_settings_file.ipynb #e5542516
 def _names(name: str, value: Any) -> tuple[str, ...]:
     items = value if isinstance(value, list | tuple) else re.split(r"[,\n]", str(value).strip("[]()"))
     names = tuple(text for item in items if (text := str(item).strip().strip("\"'")))
     if name == "joints" and len(names) == 1 and names[0].isdecimal():
-        names = tuple(f"j{joint}" for joint in range(min(int(names[0]), 65)))
-    if name == "joints" and not 1 <= len(names) <= 64:
-        raise ValueError("Give the number of joints (1 to 64) or their column names, separated by commas.")
+        names = tuple(f"j{joint}" for joint in range(min(int(names[0]), 513)))
+    if name == "joints" and not 1 <= len(names) <= 512:
+        raise ValueError("Give the number of joints (1 to 512) or their column names, separated by commas.")
     if len({item.lower() for item in names}) < len(names):
         raise ValueError("Give each name once.")
+    for gripper in names if name == "grippers" else ():
+        parse_gripper(gripper)
+    if name == "cameras" and any(re.search(r"^\.|[/\\\0]", camera) for camera in names):
+        raise ValueError("Give the cameras' names, as in top, wrist.")
+    if name == "drop" and not all(number.isdecimal() for number in names):
+        raise ValueError("Give the episodes' numbers, as in 3,7.")
     for pair in names if name == "words" else ():
         theirs, _, ours = (part.strip().lower() for part in pair.rpartition(":"))
         if not theirs or ours not in _OUR_WORDS:
             raise ValueError(f"Give pairs such as policy:model. {nearest(ours, _OUR_WORDS)}")
     return names
 
-# %% ../../nbs/01_base/09_settings_file.ipynb #7c8bad17
+# %% ../../nbs/01_base/09_settings_file.ipynb #1640caf4
+def _numbers(value: Any) -> tuple[float, ...]:
+    items = value if isinstance(value, list | tuple) else str(value).strip("[]()").replace(",", " ").split()
+    with suppress(ValueError, TypeError):
+        if all(map(math.isfinite, numbers := tuple(map(float, items)))):
+            return numbers
+    raise ValueError("Give numbers, separated by commas.")
+
+# %% ../../nbs/01_base/09_settings_file.ipynb #e300426e
 def _value(name: str, value: Any) -> Any:
     if _TYPES[name] == tuple[str, ...]:
         return _names(name, value)
+    if _TYPES[name] == tuple[float, ...]:
+        return _numbers(value)
     text = os.fspath(value) if isinstance(value, os.PathLike) else str(value)
     if _TYPES[name] is not str:
         return _scalar(name, text)
@@ -101,7 +119,7 @@ def with_values(settings: Settings, values: Mapping[str, Any], origin: str) -> S
             raise Refusal(f"{origin}: {name} cannot be {value!r}. {error}") from None
     return replace(settings, **parsed)
 
-# %% ../../nbs/01_base/09_settings_file.ipynb #ba1e1e84
+# %% ../../nbs/01_base/09_settings_file.ipynb #81535b2e
 def consistent(settings: Settings) -> Settings:
     """`settings`, unless two of them contradict each other."""
     thresholds = [(f"{check}_warn", f"{check}_fail") for check in ("joint_gap", "frame_lag", "seam_jump")]
@@ -111,8 +129,10 @@ def consistent(settings: Settings) -> Settings:
                 f"The setting {low} ({getattr(settings, low)}) is above {high} ({getattr(settings, high)}). "
                 "Lower the first or raise the second."
             )
-    if settings.state_names not in ((), settings.robot.names):
-        raise Refusal(f"The setting state_names needs {len(settings.names)} names: the joints, then the gripper.")
+    if not settings.source and not settings.robot.joint_names:
+        raise Refusal("The setting joints names only grippers. Add the joints' columns.")
+    if not settings.source and settings.state_names not in ((), settings.robot.names):
+        raise Refusal(f"The setting state_names needs {len(settings.names)} names, one for each joint and gripper.")
     return settings
 
 # %% ../../nbs/01_base/09_settings_file.ipynb #b75f8632

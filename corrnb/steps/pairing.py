@@ -30,10 +30,12 @@ class Pairing:
     times: Floats  # When each was taken.
     lags: Floats  # How long after its step that was.
 
-# %% ../../nbs/05_steps/02_pairing.ipynb #33c76737
-def pair_frames(recording: Recording, timeline: Timeline, cuts: Spans = ()) -> Pairing | None:
-    """Give each kept step the nearest usable frame; `None` when fewer than two frames are usable."""
-    log = recording.frames
+# %% ../../nbs/05_steps/02_pairing.ipynb #7590e115
+def pair_frames(
+    recording: Recording, timeline: Timeline, cuts: Spans = (), camera: str | None = None
+) -> Pairing | None:
+    """Give each kept step the nearest usable frame of a camera; `None` when fewer than two are usable."""
+    log = recording.cameras[camera] if camera else recording.frames
     candidates = np.flatnonzero(usable(recording, log.times, cuts))
     if len(candidates) < 2:
         return None
