@@ -5,21 +5,22 @@
 # %% auto #0
 __all__ = ['META_KEYS', 'Comparison', 'episodes_to_compare', 'compare']
 
-# %% ../../nbs/07_dataset/06_compare.ipynb #24ceca2c
+# %% ../../nbs/07_dataset/06_compare.ipynb #b9f35b72
 import json
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from ..arrays import Arrays, Poses
-from .episode import ARRAYS, FRAMES, Episode, frame_name
+from .episode import ARRAYS, FRAMES, Episode
 from .reader import Dataset
 from ..errors import Refusal, counted
 from ..files import listing
 from ..robot import Robot
+from ..video.footage import frame_name
 
 META_KEYS = ("fps", "image_size", "state_dim", "state_names", "task")
 
@@ -37,10 +38,12 @@ class Comparison:
 def _some(names: Sequence[str]) -> str:
     return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
 
-# %% ../../nbs/07_dataset/06_compare.ipynb #a3fdc835
+# %% ../../nbs/07_dataset/06_compare.ipynb #163945ba
 def _picture_problems(episode: Episode, steps: int) -> list[str]:
     from PIL import Image
 
+    if episode.storage != "frames":
+        return []
     paths = listing(episode.path / FRAMES)
     if [path.name for path in paths] != [frame_name(step) for step in range(steps)]:
         return [
@@ -60,10 +63,11 @@ def _picture_problems(episode: Episode, steps: int) -> list[str]:
             bad.append(path.name)
     return [f"has pictures that do not open at the stated image_size {stated}: {_some(bad)}"] if bad else []
 
-# %% ../../nbs/07_dataset/06_compare.ipynb #a3c31268
+# %% ../../nbs/07_dataset/06_compare.ipynb #b52209ca
 def _traits(episode: Episode, arrays: Arrays) -> dict[str, Any]:
     """All about an episode that must be the same in every other."""
     traits = {key: episode.meta.get(key) for key in META_KEYS} | {"the list of arrays": sorted(arrays)}
+    traits["cameras"] = episode.cameras
     if isinstance(traits["fps"], float) and traits["fps"].is_integer():
         traits["fps"] = int(traits["fps"])
     for key in ("state", "actions"):
@@ -72,7 +76,7 @@ def _traits(episode: Episode, arrays: Arrays) -> dict[str, Any]:
             traits[f"the width of {key}"] = arrays[key].shape[1] if arrays[key].ndim == 2 else None
     return traits
 
-# %% ../../nbs/07_dataset/06_compare.ipynb #7fd8dceb
+# %% ../../nbs/07_dataset/06_compare.ipynb #6a9a0464
 @dataclass
 class _Side:
     """One of the two sets of episodes."""
@@ -81,6 +85,7 @@ class _Side:
     traits: dict[str, dict[str, list[str]]] = field(default_factory=lambda: defaultdict(lambda: defaultdict(list)))
     states: list[Poses] = field(default_factory=list)
     actions: list[Poses] = field(default_factory=list)
+    robot: Robot = Robot()
 
     def add(self, episode: Episode) -> list[str]:
         """Take an episode in, and return what is wrong with it alone."""
@@ -95,6 +100,7 @@ class _Side:
         problems += _picture_problems(episode, len(state))
         if state.dtype.kind not in "fiu" or actions.dtype.kind not in "fiu" or not np.isfinite([state, actions]).all():
             return [*problems, "has values that are not finite numbers"]
+        self.robot = episode.robot(state.shape[1])
         self.states.append(state)
         self.actions.append(actions)
         return problems
@@ -119,11 +125,11 @@ def _read_side(name: str, dataset: Dataset, problems: list[str]) -> _Side:
             problems.append(str(error))
     return side
 
-# %% ../../nbs/07_dataset/06_compare.ipynb #4b734c94
-def _differences(sides: Sequence[_Side]) -> list[str]:
+# %% ../../nbs/07_dataset/06_compare.ipynb #26f7a7aa
+def _differences(sides: Sequence[_Side], ignore: Collection[str]) -> list[str]:
     found = []
     for trait in dict.fromkeys(trait for side in sides for trait in side.traits):
-        if len({value for side in sides for value in side.traits[trait]}) > 1:
+        if trait not in ignore and len({value for side in sides for value in side.traits[trait]}) > 1:
             seen = [f"{value} in {s.name} ({_some(stems)})" for s in sides for value, stems in s.traits[trait].items()]
             found.append(f"They differ in {trait}: {'; '.join(seen[:12])}.")
     return found
@@ -190,19 +196,23 @@ def _action_warnings(side: _Side, robot: Robot) -> list[str]:
         "or a leader arm's targets. Convert one side."
     ]
 
-# %% ../../nbs/07_dataset/06_compare.ipynb #aa7a7459
+# %% ../../nbs/07_dataset/06_compare.ipynb #96a920c5
 def _value_warnings(sides: Sequence[_Side]) -> list[str]:
     widths = {state.shape[1] for side in sides for state in side.states}
     if len(widths) != 1 or not all(side.states for side in sides):
         return []
-    robot = Robot.of_width(*widths)
+    robot = sides[0].robot
     found = _range_warnings(*(robot.joints(np.concatenate(side.states)) for side in sides)) if robot.joint_names else []
-    return found + _gripper_warnings(sides, robot) + [text for side in sides for text in _action_warnings(side, robot)]
+    if robot.gripper_columns:
+        found += _gripper_warnings(sides, robot)
+    if {side.robot.action for side in sides} == {"the recorded command"}:
+        return found
+    return found + [text for side in sides for text in _action_warnings(side, robot)]
 
-# %% ../../nbs/07_dataset/06_compare.ipynb #af98f728
-def compare(ours: Dataset, reference: Dataset) -> Comparison:
-    """Compare two sets of episodes. It changes neither."""
+# %% ../../nbs/07_dataset/06_compare.ipynb #dc46932a
+def compare(ours: Dataset, reference: Dataset, ignore: Collection[str] = ()) -> Comparison:
+    """Compare two sets of episodes, but for the traits to `ignore`. It changes neither."""
     problems: list[str] = []
     sides = [_read_side("this dataset", ours, problems), _read_side("the reference", reference, problems)]
-    problems += _differences(sides)
+    problems += _differences(sides, ignore)
     return Comparison(str(reference.path), problems, _value_warnings(sides), _matching_settings(*sides))

@@ -6,7 +6,7 @@
 __all__ = ['INDEX', 'INFO', 'CARD', 'REVIEW', 'EPISODES', 'WITHDRAWN', 'REPORT', 'WORK', 'COUNTS', 'Row', 'Dataset', 'totals',
            'totals_in_words', 'dataset_folder', 'interruption', 'NoDataset', 'open_dataset']
 
-# %% ../../nbs/07_dataset/02_reader.ipynb #6f157966
+# %% ../../nbs/07_dataset/02_reader.ipynb #e944a8a9
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -14,11 +14,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from .episode import META, Episode, check_format, read_stored
+from .episode import META, Episode, read_stored
 from ..errors import Refusal, counted, nearest
-from ..files import child, listing, nfc
+from ..files import check_format, child, listing, nfc
 from ..reasons import LeftOut
-from ..recording.run import Recording, read_run
+from ..recording.layout import episode_number
+from ..recording.run import Recording
+from ..recording.sources import read_recording
 from ..settings.load import dataset_name, load_settings, with_values
 from ..settings.values import Settings
 
@@ -34,7 +36,7 @@ COUNTS = ("steps", "model_steps", "correct_steps", "rewinds", "corrections_accep
 
 Row = dict[str, Any]  # A run's entry in the index.
 
-# %% ../../nbs/07_dataset/02_reader.ipynb #412c8f52
+# %% ../../nbs/07_dataset/02_reader.ipynb #3c2863da
 @dataclass(frozen=True)
 class Dataset:
     """A built dataset, or any folder of episodes."""
@@ -103,11 +105,11 @@ class Dataset:
     def recording(self, stem: str) -> Recording:
         """The raw run, even one that was left out; refused when it cannot be read."""
         folder = self.run_folder(stem)
-        if folder is None or not folder.is_dir():
+        if folder is None or not (folder.is_dir() or episode_number(folder) is not None):
             place = folder or "a known place"
             raise Refusal(f"The recording of {stem} is not at {place}. Build again from where it is now.")
         try:
-            return read_run(folder, self.settings, select=False)
+            return read_recording(folder, self.settings, select=False)
         except LeftOut as reason:
             raise Refusal(f"The recording {folder} cannot be shown: {reason}.") from None
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['own_episodes', 'begin', 'end', 'withdraw', 'publish', 'rename_runs', 'recover']
 
-# %% ../../nbs/07_dataset/05_store.ipynb #6b731cb7
+# %% ../../nbs/07_dataset/05_store.ipynb #f35fcbc6
 import os
 import shutil
 from collections.abc import Collection, Mapping
@@ -14,17 +14,17 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from .episode import META, RECORD, Episode, check_format, read_stored
+from .episode import META, RECORD, Episode, read_stored
 from .identity import fingerprint, withdrawn_path
 from .reader import CARD, EPISODES, INDEX, REVIEW, WORK
 from .review import changing_decisions
 from ..errors import Refusal
-from ..files import PARTIAL, child, listing, nfc, swap, write_json
+from ..files import PARTIAL, check_format, child, listing, nfc, swap, write_json
 
 _ASIDE = "replaced"  # Under `WORK`: episodes that go into `raw_episodes/` if their place there is empty.
 _JOURNAL = "renames.json"
 
-# %% ../../nbs/07_dataset/05_store.ipynb #c6a3dcb9
+# %% ../../nbs/07_dataset/05_store.ipynb #b58249cb
 def _check_ours(episode: Episode, run_names: Collection[str]) -> None:
     try:
         meta = episode.meta
@@ -35,7 +35,7 @@ def _check_ours(episode: Episode, run_names: Collection[str]) -> None:
             f"{episode.path} has no readable {META}, so it is not known to be a correction episode. "
             "Move it out of the dataset, or choose another dataset name."
         ) from None
-    if not str(meta.get("source")).startswith("pi05_policy"):
+    if not str(meta.get("source")).startswith("pi05_policy") and episode.storage != "source":
         raise Refusal(
             f"{episode.path / META} has the source {meta.get('source')!r}, so this dataset holds demonstrations. "
             "Build under another dataset name, and compare the two with --check-with."

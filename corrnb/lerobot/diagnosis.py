@@ -5,9 +5,10 @@
 # %% auto #0
 __all__ = ['step_tasks', 'claims', 'shared_frames', 'Placed', 'Diagnosis', 'diagnose', 'diagnose_dataset']
 
-# %% ../../nbs/03_lerobot/04_diagnosis.ipynb #70f01115
+# %% ../../nbs/03_lerobot/04_diagnosis.ipynb #07db2b08
 import re
 from collections import defaultdict
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -206,24 +207,28 @@ class Diagnosis:
     footage: dict[str, Footage] = field(default_factory=dict)  # By camera. Its positions are the rows.
     videos: dict[str, Placed] = field(default_factory=dict)
 
-# %% ../../nbs/03_lerobot/04_diagnosis.ipynb #4ca4fe98
-def diagnose(dataset: LeRobot, entry: Entry, pictures: bool = True) -> Diagnosis:
-    """What is wrong with one episode; raises `Fault` if it cannot be read. Without `pictures` no video is opened."""
+# %% ../../nbs/03_lerobot/04_diagnosis.ipynb #1dc0afec
+def diagnose(dataset: LeRobot, entry: Entry, cameras: Collection[str] | None = None) -> Diagnosis:
+    """What is wrong with one episode; raises `Fault` if it cannot be read.
+
+    If `cameras` are given, no other video is opened.
+    """
     times, findings = _clock(dataset, entry)
     findings += _task_mismatch(dataset, entry) + shared_frames(dataset, entry)
     dataset.columns(entry, [key for key, feature in dataset.features.items() if feature.numeric and feature.width])
-    for camera in dataset.videos:
+    opened = [camera for camera in dataset.videos if cameras is None or camera in cameras]
+    for camera in opened or dataset.videos:
         dataset.video_start(entry, camera)
         if not (path := dataset.path(entry, camera)).is_file():
             raise damaged(path, "No such file")
-    videos = {camera: _placed(dataset, entry, camera, times) for camera in dataset.videos if pictures}
+    videos = {camera: _placed(dataset, entry, camera, times) for camera in opened}
     places = dataset.places(entry)[1]
     footage: dict[str, Footage] = {key: TablePictures(dataset.path(entry), key, places) for key in dataset.cameras}
     for camera in dataset.videos:
-        footage[camera] = Video(dataset.path(entry, camera), videos[camera].times if pictures else None)
+        footage[camera] = Video(dataset.path(entry, camera), videos[camera].times if camera in videos else None)
     for camera, placed in videos.items():
         findings += _video_findings(dataset, entry, camera, placed, times)
-    gravest = {f["code"]: f for f in sorted(reversed(findings), key=lambda f: f["severity"] == "fail")}
+    gravest = {f["code"]: f for f in sorted(findings[::-1], key=lambda f: f["severity"] == "fail")}
     usable = min([len(times), *(len(placed.times) for placed in videos.values())])
     return Diagnosis(times, usable, [f for f in findings if gravest[f["code"]] is f], footage, videos)
 
@@ -279,7 +284,7 @@ def _total_faults(dataset: LeRobot) -> list[str]:
         ]
     return faults
 
-# %% ../../nbs/03_lerobot/04_diagnosis.ipynb #b8ef615e
+# %% ../../nbs/03_lerobot/04_diagnosis.ipynb #ca3cdcf7
 def _feature_faults(dataset: LeRobot) -> list[str]:
     faults = []
     with suppress(Fault):
@@ -304,7 +309,8 @@ def _feature_faults(dataset: LeRobot) -> list[str]:
             if column.name not in (*dataset.features, *layout.BOOKKEEPING):
                 faults.append(f"the tables have a column {quoted([column.name])} that is no feature")
             elif (known := dataset.features.get(column.name)) and known.numeric and pa.types.is_primitive(kind):
-                if (stored := np.dtype(kind.to_pandas_dtype()).name) != known.dtype:
+                stored = np.dtype(kind.to_pandas_dtype()).name
+                if stored != known.dtype:
                     faults.append(f"{column.name} is stated as {known.dtype} and stored as {stored}")
     return faults
 

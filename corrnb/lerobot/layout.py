@@ -5,11 +5,11 @@
 # %% auto #0
 __all__ = ['V2', 'V3', 'VERSIONS', 'CAMERA', 'STATE', 'ACTION', 'INTERVENTION', 'BOOKKEEPING', 'INFO', 'STATS', 'SIDE_FILE',
            'FILES_A_CHUNK', 'TASKS_V2', 'EPISODES_V2', 'EPISODE_STATS_V2', 'DATA_V2', 'VIDEO_V2', 'TASKS_V3',
-           'EPISODES_V3', 'DATA_V3', 'VIDEO_V3', 'TOLERANCE', 'SHARED_VIDEO_SECONDS', 'timestamps',
+           'EPISODES_V3', 'DATA_V3', 'VIDEO_V3', 'TOLERANCE', 'SHARED_VIDEO_SECONDS', 'camera_key', 'timestamps',
            'longest_v2_episode', 'share_files']
 
-# %% ../../nbs/03_lerobot/01_layout.ipynb #29372128
-from collections.abc import Sequence
+# %% ../../nbs/03_lerobot/01_layout.ipynb #83bd07fc
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -45,24 +45,31 @@ VIDEO_V3 = "videos/{video_key}/chunk-{chunk_index:03d}/file-{file_index:03d}.mp4
 TOLERANCE = 1e-4  # Seconds by which LeRobot lets two times differ.
 SHARED_VIDEO_SECONDS = 1000
 
-# %% ../../nbs/03_lerobot/01_layout.ipynb #eebbdf29
-def timestamps(steps: int, fps: int) -> NDArray[np.float32]:
+# %% ../../nbs/03_lerobot/01_layout.ipynb #b0cd2f9d
+def camera_key(camera: str) -> str:
+    """The feature of a camera."""
+    return f"observation.images.{camera}"
+
+# %% ../../nbs/03_lerobot/01_layout.ipynb #95aab0f4
+def timestamps(steps: int, fps: float) -> NDArray[np.float32]:
     """Each step's time in its episode, rounded once."""
     return (np.arange(steps) / fps).astype(np.float32)
 
-# %% ../../nbs/03_lerobot/01_layout.ipynb #2c90e768
-def longest_v2_episode(fps: int, steps: int) -> int:
+# %% ../../nbs/03_lerobot/01_layout.ipynb #05013087
+def longest_v2_episode(fps: float, steps: int) -> int:
     """How many of these steps a v2.1 loader accepts as one episode."""
     wrong = np.flatnonzero(np.abs(np.diff(timestamps(steps, fps)) - 1 / fps) > TOLERANCE)
     return int(wrong[0]) + 1 if len(wrong) else steps
 
-# %% ../../nbs/03_lerobot/01_layout.ipynb #8ba09b52
-def share_files(lengths: Sequence[int], most: int) -> list[range]:
-    """Neighbouring episodes that have at most `most` steps together. A longer one is alone."""
+# %% ../../nbs/03_lerobot/01_layout.ipynb #145e4b21
+def share_files(
+    lengths: Sequence[int], most: float, follows: Callable[[int], bool] = lambda number: True
+) -> list[range]:
+    """Neighbours that have at most `most` steps together, and of which each `follows` the last. A longer one is alone."""
     starts = [0]
     steps = 0
     for number, length in enumerate(lengths):
-        if steps and steps + length > most:
+        if steps and (steps + length > most or not follows(number)):
             starts.append(number)
             steps = 0
         steps += length

@@ -20,12 +20,12 @@ Blocks = Callable[[], Iterable[NDArray[Any]]]  # Gives the same tables of rows Ã
 QUANTILES = {"q01": 0.01, "q10": 0.1, "q50": 0.5, "q90": 0.9, "q99": 0.99}
 _SIGN = np.uint32(1 << 31)
 
-# %% ../../nbs/03_lerobot/02_statistics.ipynb #c87d7cf2
-def of_table(table: NDArray[Any]) -> Stats:
+# %% ../../nbs/03_lerobot/02_statistics.ipynb #7c42888e
+def of_table(table: NDArray[Any], quantiles: dict[str, float] = QUANTILES) -> Stats:
     """The statistics of each column of a table in memory."""
     rows = table.reshape(len(table), -1).astype(np.float64)
-    quantiles = dict(zip(QUANTILES, np.quantile(rows, list(QUANTILES.values()), axis=0), strict=True))
-    return {"min": rows.min(0), "max": rows.max(0), "mean": rows.mean(0), "std": rows.std(0), **quantiles}
+    found = dict(zip(quantiles, np.quantile(rows, list(quantiles.values()), axis=0), strict=True))
+    return {"min": rows.min(0), "max": rows.max(0), "mean": rows.mean(0), "std": rows.std(0), **found}
 
 # %% ../../nbs/03_lerobot/02_statistics.ipynb #ada20c64
 def _at_ranks(blocks: Blocks, ranks: Ints, columns: int) -> Floats:
@@ -47,9 +47,17 @@ def _at_ranks(blocks: Blocks, ranks: Ints, columns: int) -> Floats:
         known = known << width | passed.sum(axis=2).astype(np.uint32)
     return np.where(known & _SIGN, known ^ _SIGN, ~known).view(np.float32).astype(np.float64)
 
-# %% ../../nbs/03_lerobot/02_statistics.ipynb #e9f46686
-def pooled(blocks: Blocks, quantiles: dict[str, float] = QUANTILES) -> Stats:
-    """The statistics of each column over all rows, as NumPy would give them for one table."""
+# %% ../../nbs/03_lerobot/02_statistics.ipynb #f9496a11
+def pooled(blocks: Blocks, quantiles: dict[str, float] = QUANTILES, in_memory: int = 8_000_000) -> Stats:
+    """The statistics of each column over all rows, as NumPy gives them for a table of up to `in_memory` values."""
+    few = []
+    for block in blocks():
+        few.append(block)
+        if (in_memory := in_memory - block.size) < 0:
+            break
+    else:
+        return of_table(np.concatenate(few), quantiles)
+    del few
     count = 0
     mean = squares = low = high = np.zeros(1)
     for block in blocks():

@@ -226,7 +226,7 @@ class _Run:
         if not self._rows.closed:
             self.outcome("aborted")
 
-# %% ../../nbs/04_recording/06_recorder.ipynb #fcc40269
+# %% ../../nbs/04_recording/06_recorder.ipynb #927118bd
 class Recorder(_Run):
     """Records one run into the new folder `folder`, whose name should start with `pi05_`.
 
@@ -237,7 +237,7 @@ class Recorder(_Run):
     def joints(
         self, degrees: ArrayLike | None, ts: float | None = None, grippers: Mapping[str, float] | None = None
     ) -> None:
-        """A reading of the joints, in degrees; `None` or -1 for a failed read. `grippers` has continuous ones' values."""
+        """A reading of the joints, in degrees; `None` or -1 for a failed read. `grippers` has any measured ones."""
         values = _reading(degrees, len(self._rows.joints), self._seen_a_reading)
         self._seen_a_reading |= bool(values)
         measured = {

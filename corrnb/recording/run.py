@@ -25,7 +25,7 @@ from ..text import garbled
 
 MIN_OVERLAP = 3.0  # Seconds that joints and frames must share.
 
-# %% ../../nbs/04_recording/05_run.ipynb #eccbd367
+# %% ../../nbs/04_recording/05_run.ipynb #7959dda1
 @dataclass(frozen=True)
 class Rows:
     """The rows of a LeRobot episode, which are its steps."""
@@ -40,9 +40,8 @@ class Rows:
     breaks: Bools  # Rows before which time passed that was not recorded.
     usable: int  # How many, from the first, have every picture.
     findings: list[Finding]  # What is wrong with the files.
-    videos: dict[str, Any]  # For each video, what a copy needs to know of it.
 
-# %% ../../nbs/04_recording/05_run.ipynb #2229856a
+# %% ../../nbs/04_recording/05_run.ipynb #55084a84
 @dataclass(frozen=True)
 class Recording:
     """Everything in a run but its pictures."""
@@ -59,6 +58,11 @@ class Recording:
     def frames(self) -> FrameLog:
         """The main camera's frames."""
         return next(iter(self.cameras.values()))
+
+    @property
+    def policy(self) -> str:
+        """Which policy the run says drove it."""
+        return str(self.result.get("policy") or "").strip()
 
     @property
     def t0(self) -> float:

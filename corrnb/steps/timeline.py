@@ -5,7 +5,8 @@
 # %% auto #0
 __all__ = ['MODEL', 'CORRECT', 'FATES', 'KEPT', 'UNDONE', 'OTHER_STAGE', 'PAUSE', 'CREEP', 'CUT', 'without_spikes',
            'commanded_grippers', 'state_at', 'stage_at', 'within', 'usable', 'guarded', 'idle_steps', 'outside_pauses',
-           'resting', 'within_ends', 'outside_creeping', 'Timeline', 'make_timeline', 'commanded_actions']
+           'resting', 'within_ends', 'outside_creeping', 'Timeline', 'make_timeline', 'commanded_actions',
+           'chosen_actions']
 
 # %% ../../nbs/05_steps/01_timeline.ipynb #f4a38ab1
 from dataclasses import dataclass
@@ -253,3 +254,12 @@ def commanded_actions(recording: Recording, timeline: Timeline, settings: Settin
     told = usable(recording, ends, cuts) & (ends >= states.gripper_times.min(initial=np.inf))
     grippers[told] = commanded_grippers(states, ends[told])
     return timeline.robot.state(joints, grippers)
+
+# %% ../../nbs/05_steps/01_timeline.ipynb #c95d3b4f
+def chosen_actions(recording: Recording, timeline: Timeline, settings: Settings, cuts: Spans = ()) -> Poses:
+    """The actions of an episode. Those of a LeRobot episode are its own."""
+    if recording.rows:
+        return recording.rows.actions[timeline.kept].astype(np.float32)
+    return (
+        commanded_actions(recording, timeline, settings, cuts) if settings.actions == "commands" else timeline.actions()
+    )

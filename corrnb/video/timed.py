@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Contents', 'list_contents', 'read_at_times', 'Span', 'copy_between', 'join']
 
-# %% ../../nbs/02_video/04_timed.ipynb #b553b880
+# %% ../../nbs/02_video/04_timed.ipynb #714900ef
 import hashlib
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
@@ -21,6 +21,7 @@ import numpy as np
 from ..arrays import Bools, Floats, Size
 from ..reasons import unreadable
 from .reading import MAX_PIXELS, T, Use, blaming, decoded_frames, video_stream
+from .writing import PLAIN_MP4
 
 _SAME_TIME = 1e-4
 _WORTH_SEEKING = 2.0  # Seconds between two wanted frames.
@@ -157,7 +158,7 @@ def copy_between(source: Path, target: Path, start: float, end: float) -> Floats
             _muxed(container, packet, -zero, source, in_order=False)
     return np.sort(times)
 
-# %% ../../nbs/02_video/04_timed.ipynb #7a97e6c6
+# %% ../../nbs/02_video/04_timed.ipynb #a9df6e53
 def join(target: Path, spans: Sequence[Span], fps: float, from_zero: bool = False) -> float:
     """Copy spans into one video. Returns the time there at which the first starts, which is 0 with `from_zero`."""
     merged = [spans[0]]
@@ -171,7 +172,7 @@ def join(target: Path, spans: Sequence[Span], fps: float, from_zero: bool = Fals
         return 0.0
     lead = 0.0
     done = 0
-    with av.open(f"file:{target}", "w", "mp4") as container:
+    with av.open(f"file:{target}", "w", "mp4", container_options=PLAIN_MP4) as container:
         for span in merged:
             packets = _packets_between(span.path, span.start + 0.25 / fps, span.start + (span.frames - 0.5) / fps)
             for number, packet in enumerate(packets):
