@@ -6,8 +6,9 @@
 __all__ = ['RULES', 'PICTURE_RULES', 'Job', 'Outcome', 'built_from', 'lost_files', 'Verdict', 'verdict', 'shaping',
            'settings_mismatch']
 
-# %% ../../nbs/09_building/02_job.ipynb #2d0802d3
+# %% ../../nbs/09_building/02_job.ipynb #8b3a2415
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -16,10 +17,10 @@ from ..checks.across import Profile
 from ..dataset.episode import Episode
 from ..dataset.identity import Digests, by_role, digest_of
 from ..dataset.review import RunDecisions
-from ..files import nfc
+from ..files import nfc, shipped
 from ..reasons import Code, Finding, Reason, finding
 from ..recording.layout import LOG, run_files
-from ..settings.values import Reading, RunChecks, Settings, Stepping
+from ..settings.values import Columns, Reading, RunChecks, Settings, Stepping
 from ..steps.timeline import Timeline
 
 RULES = 2  # Raise this when a rule changes what a run gives, so that the next build redoes every run.
@@ -59,12 +60,18 @@ class Outcome:
     repeatable: bool = True  # Whether the same files would give this again. A crash may not.
     timeline: Timeline | None = None  # For a job that only plans.
 
-# %% ../../nbs/09_building/02_job.ipynb #d8927200
-def built_from(run: Path, episode: Episode) -> list[str]:
+# %% ../../nbs/09_building/02_job.ipynb #a90152a6
+def built_from(run: Path, episode: Episode, cameras: Sequence[str] = ("top",)) -> list[str]:
     """The names of the files that `episode` was built from. An older script's is known by what it needed."""
+    if episode.storage == "source":
+        return []
     if episode.record or not episode.whole():
-        return list(episode.record.get("sources", []))
-    return [path.name for path in run_files(run) if path.name != LOG or episode.meta.get("excluded_windows")]
+        needed = {
+            nfc(path.name) for path in run_files(run, [camera for camera in cameras if camera in episode.cameras])
+        }
+        had = episode.record.get("sources", {})
+        return [name for name, role in zip(had, by_role(had), strict=True) if name in needed or role == "result"]
+    return [path.name for path in run_files(run, ["top"]) if path.name != LOG or episode.meta.get("excluded_windows")]
 
 # %% ../../nbs/09_building/02_job.ipynb #46d486d8
 def lost_files(run: Path, sources: Digests, had: list[str]) -> list[str]:
@@ -100,12 +107,17 @@ def _why_kept(reason: Reason) -> list[Finding]:
     )
     return [finding("older_rules", message)]
 
-# %% ../../nbs/09_building/02_job.ipynb #c68bc006
+# %% ../../nbs/09_building/02_job.ipynb #9176fc48
 def verdict(job: Job, outcome: Outcome, episode: Episode | None) -> Verdict:
     """The verdict on a run that staged no new episode. `episode` is its earlier one, if that is whole."""
     reason = outcome.reason
     blameless = reason.code in (*_SOURCE_LOST, Code.INTERNAL_ERROR)
-    if episode is None or reason.code in _USERS_WORD or not (blameless or job.only_check):
+    if (
+        episode is None
+        or episode.storage == "source"
+        or reason.code in _USERS_WORD
+        or not (blameless or job.only_check)
+    ):
         return Verdict(False, reason, outcome.findings)
     if not {tuple(cut) for cut in episode.meta.get("cuts", [])} >= set(job.decided.cuts):
         cause = f"its recording is lost: {reason}" if reason.code in _SOURCE_LOST else str(reason)
@@ -113,32 +125,36 @@ def verdict(job: Job, outcome: Outcome, episode: Episode | None) -> Verdict:
         return Verdict(False, Reason(Code.CUT_NOT_APPLIED, detail=detail), [])
     return Verdict(True, Reason(Code.OK), [*episode.record.get("findings", outcome.findings), *_why_kept(reason)])
 
-# %% ../../nbs/09_building/02_job.ipynb #913a6dab
+# %% ../../nbs/09_building/02_job.ipynb #a5590755
 def shaping(settings: Settings) -> dict[str, Any]:
     """The settings that shape an episode and are not at their defaults."""
-    own = settings.of(Reading, Stepping)
-    return {name: value for name, value in settings.changed().items() if name in own}
+    own = settings.of(Reading, Columns, Stepping)
+    return {name: value for name, value in settings.changed().items() if name in own and name != "policy"}
 
-# %% ../../nbs/09_building/02_job.ipynb #0ff87b2d
+# %% ../../nbs/09_building/02_job.ipynb #db80ee59
 def _fits_first_rules(episode: Episode, settings: Settings, earlier: Settings, decided: RunDecisions) -> bool:
+    first = json.loads(shipped("templates/dataset/first_settings.json").read_text())  # Their names and defaults.
+    if shaping(settings).keys() - first.keys():
+        return False
     keys = []
-    for checked_with in (settings, earlier, Settings()):
-        values = settings.of(Reading, Stepping) | checked_with.of(RunChecks)
-        del values["stream_short_warn"]
+    for checks in (settings.changed(), earlier.changed(), {}):
+        given = shaping(settings) | {name: value for name, value in checks.items() if name in Settings().of(RunChecks)}
+        values = {name: given.get(name, default) for name, default in first.items()}
         for accepted in (decided.accepted, []):
             parts = [episode.record["sources"], accepted, episode.meta.get("cuts", []), [], None]
             keys.append(digest_of([digest_of([1, values]), *parts]))
     return episode.record["key"] in keys
 
-# %% ../../nbs/09_building/02_job.ipynb #18f1ad2e
+# %% ../../nbs/09_building/02_job.ipynb #e1d0a181
 def _differences(episode: Episode, settings: Settings) -> list[str]:
     """Each setting that the episode is known to have had otherwise, in words."""
     stated = {"fps": episode.meta.get("fps"), "image_side": max(episode.meta.get("image_size") or [0])}
     if "settings" in episode.record:
-        stated = Settings().of(Reading, Stepping) | episode.record["settings"]
+        stated = Settings().of(Reading, Columns, Stepping) | episode.record["settings"]
+        del stated["policy"]
         if episode.record["own_task"]:
             del stated["task"]
-    now = json.loads(json.dumps(settings.of(Reading, Stepping)))
+    now = json.loads(json.dumps(settings.of(Reading, Columns, Stepping)))
     then = json.loads(json.dumps(stated))
     return [f"{name} = {then[name]!r} (now {now[name]!r})" for name in now if then.get(name, now[name]) != now[name]]
 

@@ -69,9 +69,11 @@ def unread_records(recording: Recording) -> list[Finding]:
         found.append(finding("event_unknown", message, value=sum(events.values())))
     return found
 
-# %% ../../nbs/06_checks/01_logs.ipynb #355167da
+# %% ../../nbs/06_checks/01_logs.ipynb #fbdaa494
 def stream_short(recording: Recording, settings: Settings, cuts: Spans = ()) -> list[Finding]:
     """Usable time that the joints or some camera did not record."""
+    if recording.rows:
+        return []
     streams = {"states.csv": recording.states.times}
     streams |= {f"{camera}_frame_log.csv": log.times for camera, log in recording.cameras.items()}
     firsts, lasts = ({name: times[end] for name, times in streams.items()} for end in (0, -1))

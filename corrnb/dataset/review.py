@@ -7,7 +7,7 @@ __all__ = ['Action', 'ACTIONS', 'Decision', 'read_decisions', 'as_stored', 'chan
            'acceptance', 'decide', 'review_command', 'undo', 'describe', 'RunDecisions', 'decisions_by_run',
            'with_acceptances', 'reviewed', 'decisions_note', 'is_pending']
 
-# %% ../../nbs/07_dataset/04_review.ipynb #21c55779
+# %% ../../nbs/07_dataset/04_review.ipynb #3825088b
 import json
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
@@ -17,11 +17,11 @@ from functools import cache
 from pathlib import Path
 from typing import Any, Literal, get_args
 
-from .episode import FORMAT, check_format
+from .episode import FORMAT
 from .identity import digest_of, fingerprints, identity, known_identity, same_recording
 from .reader import REVIEW, Dataset, Row, dataset_folder
 from ..errors import Refusal, nearest
-from ..files import locked, nfc, write_json
+from ..files import check_format, locked, nfc, write_json
 from ..reasons import Code, Reason
 from ..recording.layout import plain
 from ..settings.load import load_settings

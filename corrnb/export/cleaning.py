@@ -121,7 +121,7 @@ def _splits(stated: Any, kept: Mapping[int, Kept]) -> dict[str, str]:
             splits[name] = "{}:{}".format(*np.searchsorted(numbers, [int(ends[1]), int(ends[2])]))
     return splits if len(splits) > 1 else {next(iter(splits), "train"): f"0:{len(kept)}"}
 
-# %% ../../nbs/12_export/10_cleaning.ipynb #abf5fbd8
+# %% ../../nbs/12_export/10_cleaning.ipynb #301335e3
 @dataclass(frozen=True)
 class CleanResult:
     """A clean copy. Printing it gives the summary."""
@@ -139,8 +139,8 @@ class CleanResult:
     def facts(self) -> list[str]:
         """The summary, without the place."""
         counts = (
-            f"{counted(self.episodes, 'episode')} and {counted(self.steps, 'row')} stay. {counted(self.trimmed, 'row')} "
-            f"of theirs and {counted(len(self.left_out), 'whole episode')} were removed."
+            f"{counted(self.episodes, 'episode')} and {counted(self.steps, 'row')} stay. Removed: "
+            f"{counted(len(self.left_out), 'whole episode')}, and {counted(self.trimmed, 'row')} of the others."
         )
         videos = f"Videos: {self.copied:,} copied, {self.encoded:,} encoded again."
         return [counts, videos, *(f"Left out: {run}, {why}" for run, why in self.left_out.items()), *self.notices]
@@ -215,9 +215,9 @@ def _write(root: Path, path: Path, dataset: Dataset, format: str, settings: Sett
     write_marker(root, layout.SIDE_FILE, side | {"simulated": dataset.simulated, "episodes": rows})
     return result
 
-# %% ../../nbs/12_export/10_cleaning.ipynb #22a3984b
+# %% ../../nbs/12_export/10_cleaning.ipynb #dfc8a56f
 def clean_place(source: Path, dataset: Path, out: str | Path | None, format: str | None) -> tuple[Path, str]:
-    """The folder and the format of a clean copy, refused before any work is done. The format is by default the source's."""
+    """The folder and the format of a clean copy, which is by default the source's. It refuses early."""
     own = layout.V2 if open_lerobot(source).v2 else layout.V3
     path = destination(out or dataset.parent.parent / "exports" / f"{dataset.name}-clean", [source, dataset])
     refuse_foreign(path, layout.SIDE_FILE)

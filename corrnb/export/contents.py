@@ -69,7 +69,7 @@ def picture_sizes(sources: Sequence[Source], wanted: Size | None) -> tuple[Size,
         )
     return tuple(wanted or size for size in sources[0].sizes)
 
-# %% ../../nbs/12_export/07_contents.ipynb #6361df55
+# %% ../../nbs/12_export/07_contents.ipynb #7fa30d10
 def check_gripper_values(sources: Sequence[Source], values: tuple[float, ...]) -> None:
     """Refuse values that do not fit the grippers, and their absence where a LeRobot dataset needs them."""
     grippers = len(sources[0].robot.gripper_columns)
@@ -79,8 +79,8 @@ def check_gripper_values(sources: Sequence[Source], values: tuple[float, ...]) -
     unlike = [ends for ends in theirs if np.abs(np.subtract(ends, (0, 1))).max() > 0.5]
     if unlike and not values and not all(source.in_place for source in sources):
         raise Refusal(
-            f"The LeRobot dataset's gripper seems to be {unlike[0][0]:g} when open and {unlike[0][1]:g} when closed, and "
-            "ours is 0 and 1. Pass --gripper-values OPEN,CLOSED to write ours in the robot's values."
+            f"The LeRobot dataset's gripper seems to be {unlike[0][0]:g} when open and {unlike[0][1]:g} when closed, "
+            "and ours is 0 and 1. Pass --gripper-values OPEN,CLOSED to write ours in the robot's values."
         )
 
 # %% ../../nbs/12_export/07_contents.ipynb #86e1f5b5

@@ -6,7 +6,7 @@
 __all__ = ['MARKER', 'states_csv', 'copy_clip', 'write_run', 'same_episode', 'ImportResult', 'follows_our_conventions',
            'import_lerobot']
 
-# %% ../../nbs/12_export/12_importing.ipynb #99deb09c
+# %% ../../nbs/12_export/12_importing.ipynb #1c0a2a55
 import json
 import re
 import shlex
@@ -33,7 +33,7 @@ from ..reasons import LeftOut
 from ..recording.layout import CAMERA_META, FRAME_LOG, LOG, STATES, VIDEO, result_file
 from ..recording.run import MIN_OVERLAP
 from ..recording.signals import read_states
-from ..settings.load import dataset_name, load_settings
+from ..settings.load import dataset_name, load_settings, name_after
 from ..settings.values import Reading, Settings
 from ..steps.pairing import nearest_time
 from ..video.footage import Footage
@@ -296,7 +296,7 @@ def _import(dataset: LeRobot, options: ImportOptions, name: str, out: Path, prog
         )
     return ImportResult(out, [run.name for run in runs.values()], len(meaning.joints), notes, problems)
 
-# %% ../../nbs/12_export/12_importing.ipynb #171af3c3
+# %% ../../nbs/12_export/12_importing.ipynb #d4bb4998
 def import_lerobot(
     source: str | Path,
     out: str | Path | None = None,
@@ -330,7 +330,7 @@ def import_lerobot(
     """
     options = ImportOptions(camera, gripper_column, gripper_threshold, gripper_closed, units, assume_success)
     lerobot = LeRobot(source)
-    name = dataset_name(dataset or re.sub(r"[^\w-]+", "_", lerobot.root.resolve().name)[:60].strip("_-") or "imported")
+    name = dataset_name(dataset or name_after(lerobot.root))
     loaded = load_settings(name, settings, data_root=data_root)
     path = destination(out or Path(loaded.data_root, "runs", name), [lerobot.root])
     result = _import(lerobot, options, name, path, progress)

@@ -207,7 +207,7 @@ class Diagnosis:
     footage: dict[str, Footage] = field(default_factory=dict)  # By camera. Its positions are the rows.
     videos: dict[str, Placed] = field(default_factory=dict)
 
-# %% ../../nbs/03_lerobot/04_diagnosis.ipynb #1dc0afec
+# %% ../../nbs/03_lerobot/04_diagnosis.ipynb #9d6641af
 def diagnose(dataset: LeRobot, entry: Entry, cameras: Collection[str] | None = None) -> Diagnosis:
     """What is wrong with one episode; raises `Fault` if it cannot be read.
 
@@ -228,7 +228,7 @@ def diagnose(dataset: LeRobot, entry: Entry, cameras: Collection[str] | None = N
         footage[camera] = Video(dataset.path(entry, camera), videos[camera].times if camera in videos else None)
     for camera, placed in videos.items():
         findings += _video_findings(dataset, entry, camera, placed, times)
-    gravest = {f["code"]: f for f in sorted(findings[::-1], key=lambda f: f["severity"] == "fail")}
+    gravest = {f["code"]: f for f in findings} | {f["code"]: f for f in findings if f["severity"] == "fail"}
     usable = min([len(times), *(len(placed.times) for placed in videos.values())])
     return Diagnosis(times, usable, [f for f in findings if gravest[f["code"]] is f], footage, videos)
 

@@ -61,11 +61,11 @@ def longest_v2_episode(fps: float, steps: int) -> int:
     wrong = np.flatnonzero(np.abs(np.diff(timestamps(steps, fps)) - 1 / fps) > TOLERANCE)
     return int(wrong[0]) + 1 if len(wrong) else steps
 
-# %% ../../nbs/03_lerobot/01_layout.ipynb #145e4b21
+# %% ../../nbs/03_lerobot/01_layout.ipynb #5cd2f531
 def share_files(
     lengths: Sequence[int], most: float, follows: Callable[[int], bool] = lambda number: True
 ) -> list[range]:
-    """Neighbours that have at most `most` steps together, and of which each `follows` the last. A longer one is alone."""
+    """Neighbours with at most `most` steps together, of which each `follows` the last. A longer one is alone."""
     starts = [0]
     steps = 0
     for number, length in enumerate(lengths):

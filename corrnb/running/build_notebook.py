@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['given_settings', 'BuildNotebook']
 
-# %% ../../nbs/17_running/04_build_notebook.ipynb #931fde33
+# %% ../../nbs/17_running/04_build_notebook.ipynb #8caa8485
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -20,7 +20,7 @@ from ..report.report import Report
 from .plugin import finish
 from ..settings.load import load_settings
 
-_SETTINGS = ("runs_root", "data_root", "check_with", "checks", "workers", "scheduler")
+_SETTINGS = ("source", "runs_root", "data_root", "check_with", "checks", "workers", "scheduler")
 
 # %% ../../nbs/17_running/04_build_notebook.ipynb #2ed86bb2
 def given_settings(parameters: Mapping[str, Any]) -> dict[str, Any]:

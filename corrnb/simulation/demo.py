@@ -5,12 +5,13 @@
 # %% auto #0
 __all__ = ['RATE', 'STORIES', 'write_run', 'write_demo']
 
-# %% ../../nbs/16_simulation/02_demo.ipynb #1668ad45
+# %% ../../nbs/16_simulation/02_demo.ipynb #cbd0c7df
 import shutil
 from collections import deque
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import cv2
 import numpy as np
 
 from ..arrays import Floats, Pixels
@@ -27,11 +28,12 @@ STORIES = (
     *("corrected", "camera_frozen", "rewind_unlogged", "rewind_short", "camera_late", "clean"),
 )
 
-# %% ../../nbs/16_simulation/02_demo.ipynb #9909af15
+# %% ../../nbs/16_simulation/02_demo.ipynb #4a936399
 class _Arm:
     """A simulated arm that is being recorded."""
 
-    def __init__(self, recorder: Recorder, story: str, rng: np.random.Generator, start: float) -> None:
+    def __init__(self, recorder: Recorder, story: str, rng: np.random.Generator, start: float, wrist: bool) -> None:
+        self.wrist = wrist
         self.recorder = recorder
         self.story = story
         self.rng = rng
@@ -59,6 +61,9 @@ class _Arm:
                 if not self.frozen:
                     self.delayed.append(self.scene.draw())
                 self.recorder.frame(self.delayed[0], round(self.now + self.rng.uniform(0, 0.008), 4))
+                if self.wrist:
+                    close_up = cv2.getRectSubPix(self.delayed[-1], (128, 96), hand_at(self.scene.joints).tolist())
+                    self.recorder.frame(close_up, self.now, camera="wrist")
 
     def go(self, place: Floats, lowered: float, seconds: float) -> None:
         self.move(pose_for(place, lowered, self.rng.normal(0, 3)), seconds * self.rng.uniform(0.85, 1.2))
@@ -148,11 +153,11 @@ class _Rollout(_Arm):
         self.move(self.home, 1.0)
         return "failure" if self.story == "failure" else "success"
 
-# %% ../../nbs/16_simulation/02_demo.ipynb #de2402b3
-def write_run(folder: Path, story: str, seed: int, number: int = 0) -> None:
+# %% ../../nbs/16_simulation/02_demo.ipynb #d7accad2
+def write_run(folder: Path, story: str, seed: int, number: int = 0, wrist: bool = False) -> None:
     """Write one simulated run that acts out `story`, one of `STORIES`."""
-    with Recorder(folder, fps=RATE // 2, simulated=True) as recorder:
-        rollout = _Rollout(recorder, story, np.random.default_rng([abs(seed), number]), start=1.8e9 + 120 * number)
+    with Recorder(folder, cameras=["top", "wrist"] if wrist else ["top"], fps=RATE // 2, simulated=True) as recorder:
+        rollout = _Rollout(recorder, story, np.random.default_rng([abs(seed), number]), 1.8e9 + 120 * number, wrist)
         recorder.outcome(rollout.play())
 
 # %% ../../nbs/16_simulation/02_demo.ipynb #7bf81d28

@@ -6,7 +6,7 @@
 __all__ = ['FORMAT', 'INFO', 'PICTURES', 'SPLITS', 'SOON', 'SPACING', 'Answers', 'Record', 'RULES', 'Rule', 'answers_at', 'poses',
            'balanced', 'held_out', 'Options', 'make']
 
-# %% ../../nbs/14_vqa/05_questions.ipynb #43c9eb40
+# %% ../../nbs/14_vqa/05_questions.ipynb #072d4061
 import math
 import random
 from collections.abc import Mapping, Sequence
@@ -19,12 +19,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..arrays import Bools, Floats, Spans
-from ..dataset.episode import Episode, check_format, read_stored
+from ..dataset.episode import Episode, read_stored
 from ..dataset.identity import fingerprint, fingerprints
 from ..dataset.reader import EPISODES, Dataset
 from ..dataset.review import RunDecisions, decisions_by_run, read_decisions
 from ..errors import Refusal
-from ..files import inside, write_json, write_whole
+from ..files import check_format, inside, write_json, write_whole
 from ..models.manifest import progress
 from ..pages import render
 from ..reasons import LeftOut
