@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['ERRORS', 'BuildResult', 'write_report', 'build', 'check', 'Cleaned', 'clean', 'check_tables']
 
-# %% ../nbs/17_running/03_api.ipynb #ba83a634
+# %% ../nbs/17_running/03_api.ipynb #fbb0bfda
 import logging
 import shlex
 import traceback
@@ -21,7 +21,7 @@ from .building.plan import make_plan
 from .building.runs import open_source
 from .dataset.reader import REPORT, Dataset, Row, dataset_folder, interruption, totals, totals_in_words
 from .dataset.review import reviewed
-from .errors import counted, printable
+from .errors import Refusal, counted, printable
 from .extras import require
 from .files import shipped, write_whole
 from .reasons import Code, Finding, LeftOut, Reason

@@ -19,7 +19,7 @@ from .arrays import Bools, Floats, Ints
 Table = TypeVar("Table", bound=NDArray[Any])  # Any array whose last axis is the state's columns.
 Range = tuple[float, float]  # What a continuous gripper records when it is open, and when it is closed.
 
-# %% ../nbs/01_base/07_robot.ipynb #c26ed459
+# %% ../nbs/01_base/07_robot.ipynb #e458cf96
 @dataclass(frozen=True)
 class Robot:
     """An arm, as its data shows it."""
@@ -41,8 +41,8 @@ class Robot:
     def from_json(cls, stored: dict[str, Any]) -> Self:
         """The arm that `asdict` described."""
         ranges = [ends and tuple(ends) for ends in stored["gripper_ranges"]]
-        values: dict[str, Any] = stored | {"gripper_ranges": ranges}
-        return cls(**{key: tuple(value) if isinstance(value, list) else value for key, value in values.items()})
+        values: dict[str, Any] = {key: tuple(x) if isinstance(x, list) else x for key, x in stored.items()}
+        return replace(cls(**values), gripper_ranges=tuple(ranges))
 
     @property
     def usual(self) -> bool:

@@ -99,7 +99,7 @@ def _note(builder: Builder, job: Job, run: Found) -> dict[str, Any]:
         **({"lost": list(job.lost)} if job.lost else {}),
     }
 
-# %% ../../nbs/09_building/06_builder.ipynb #bcb8025d
+# %% ../../nbs/09_building/06_builder.ipynb #738a865d
 def _look(builder: Builder, stem: str, run: Found) -> Job | None:
     """Settle a run if that needs no worker, and return its job otherwise."""
     if (old := builder.episodes.get(stem)) and old.whole():
@@ -107,7 +107,7 @@ def _look(builder: Builder, stem: str, run: Found) -> Job | None:
     job = job_for(builder, stem, run)
     last = builder.notes.get(stem, {}).get("last", {})
     builder.notes[stem] = _note(builder, job, run)
-    dropped = episode_number(job.run) in map(int, builder.settings.drop)
+    dropped = episode_number(job.run) in {int(number) for number in builder.settings.drop}
     if job.decided.rejected or dropped:
         findings = builder.rows.get(stem, {}).get("findings", [])
         _settle(

@@ -16,11 +16,12 @@ from .main import Commands
 from ..errors import Refusal
 from ..settings.values import DEFAULT_DATASET, Settings
 
-# %% ../../nbs/18_cli/02_build.ipynb #3c3aba80
+# %% ../../nbs/18_cli/02_build.ipynb #1eee758a
 def add_dataset_options(parser: argparse.ArgumentParser, usual: str = DEFAULT_DATASET, **dataset: Any) -> None:
     """The options that say which dataset is meant."""
     add = parser.add_argument
-    add("--dataset", **{"default": usual, "help": f"the dataset's name (default: {usual})"} | dataset)
+    usual_way: dict[str, Any] = {"default": usual, "help": f"the dataset's name (default: {usual})"}
+    add("--dataset", **usual_way | dataset)
     add("--data-root", metavar="DIR", help="the folder that holds datasets/ (default: outputs)")
     add("--settings", metavar="FILE", help="the settings file (default: the nearest settings.ini upward)")
 

@@ -64,7 +64,7 @@ def _checked(clip: Clip, position: int, frame: av.VideoFrame) -> av.VideoFrame:
         raise Refusal(f"{clip.footage.path / frame_name(position)} {cause}.")
     return fitted_frame(frame, clip.size) if clip.size else frame
 
-# %% ../../nbs/12_export/05_clips.ipynb #82450ee4
+# %% ../../nbs/12_export/05_clips.ipynb #a5a3a284
 def make_clip(job: tuple[Clip, Path]) -> Clip:
     """Finish a clip. Its video, if it needs one, goes into this folder."""
     clip, folder = job
@@ -83,7 +83,7 @@ def make_clip(job: tuple[Clip, Path]) -> Clip:
             results = clip.footage.read(clip.positions if clip.encodes else counted, use)
     except LeftOut as left_out:
         raise Refusal(f"{clip.footage.path} cannot be read: {left_out.reason.detail}, and build again.") from None
-    levels = np.sum([results[position] for position in counted], axis=0) if counted else clip.levels
+    levels = np.sum([x for x in results.values() if x is not None], axis=0) if counted else clip.levels
     if not clip.encodes:
         return replace(clip, levels=levels)
     steps = len(clip.positions)

@@ -54,14 +54,14 @@ def _base(flags: Bools, second: int, before_takeover: float) -> Floats:
         weights[max(takeover - second, 0) : takeover] = before_takeover
     return np.where(flags, 1, weights)
 
-# %% ../../nbs/12_export/04_weights.ipynb #f53a1608
+# %% ../../nbs/12_export/04_weights.ipynb #8ec0fe31
 def _factors(mass: Floats, share: float) -> Floats:
     """A factor for each class, from the one with no intervention to the one with nothing else."""
     held = np.linspace(0, 1, len(mass))
     if np.count_nonzero(mass) < 2:
         return np.ones(len(mass))
     if len(mass) == 2:
-        return np.array([1 - share, share]) / mass
+        return np.asarray(np.array([1 - share, share]) / mass)
     low, high = -30.0, 30.0
     for _ in range(50):
         factors = np.exp((rate := (low + high) / 2) * held)

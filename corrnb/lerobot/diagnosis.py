@@ -85,16 +85,16 @@ def _span(entry: Entry, camera: str) -> tuple[float, float]:
     start, stop = (entry.value(f"videos/{camera}/{end}_timestamp", FiniteFloat) for end in ("from", "to"))
     return start, stop
 
-# %% ../../nbs/03_lerobot/04_diagnosis.ipynb #a53db99b
+# %% ../../nbs/03_lerobot/04_diagnosis.ipynb #d00517d4
 @lru_cache(2)
 def claims(dataset: LeRobot) -> dict[tuple[str, Path], list[tuple[float, float, int]]]:
     """For each camera's each video, the start, stop and number of the episodes that claim a part of it."""
-    found = defaultdict(list)
+    found: dict[tuple[str, Path], list[tuple[float, float, int]]] = defaultdict(list)
     for entry in dataset.entries:
         for camera in dataset.videos:
             with suppress(Fault):
-                span = (0, entry.length / dataset.fps) if dataset.v2 else _span(entry, camera)
-                found[camera, dataset.path(entry, camera)].append((*span, entry.number))
+                start, stop = (0.0, entry.length / dataset.fps) if dataset.v2 else _span(entry, camera)
+                found[camera, dataset.path(entry, camera)].append((start, stop, entry.number))
     return found
 
 # %% ../../nbs/03_lerobot/04_diagnosis.ipynb #880fde7b

@@ -95,14 +95,14 @@ def _rows(path: Path) -> Iterator[tuple[str, Any]]:
     for number, row in json_lines(text):
         yield f"line {number}", damaged(path, f"line {number} is not JSON") if isinstance(row, ValueError) else row
 
-# %% ../../nbs/03_lerobot/03_reader.ipynb #50d0d469
+# %% ../../nbs/03_lerobot/03_reader.ipynb #28907c64
 class Feature(BaseModel):
     """A column of the tables, or a camera."""
 
     dtype: Word = ""
     shape: list[int | None] | None = [1]
     names: Any = None
-    info: Any = Field(None, validation_alias=AliasChoices("info", "video_info"))
+    info: Any = Field(default=None, validation_alias=AliasChoices("info", "video_info"))
 
     @property
     def width(self) -> int:

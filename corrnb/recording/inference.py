@@ -173,7 +173,7 @@ class Inferred:
     settings: Settings
     notes: list[str]
 
-# %% ../../nbs/04_recording/07_inference.ipynb #3069bb2d
+# %% ../../nbs/04_recording/07_inference.ipynb #de81cd00
 def _sample(dataset: LeRobot, settings: Settings) -> tuple[list[Floats], list[Floats]]:
     """The finite states and actions of the episodes that can be read; one row of zeros if there are none."""
     found = []
@@ -182,9 +182,10 @@ def _sample(dataset: LeRobot, settings: Settings) -> tuple[list[Floats], list[Fl
             state, actions = poses(dataset, entry, settings)
             if len(rows := np.flatnonzero((np.abs(np.hstack([state, actions])) < 1e30).all(axis=1))[:10_000]):
                 found.append((state[rows], actions[rows]))
-    widths = (len(column_names(dataset, keys)) for keys in (settings.state_features, settings.action_features))
-    states, actions = zip(*found or [[np.zeros((1, width)) for width in widths]], strict=True)
-    return list(states), list(actions)
+    state, actions = (
+        np.zeros((1, len(column_names(dataset, keys)))) for keys in (settings.state_features, settings.action_features)
+    )
+    return [pair[0] for pair in found] or [state], [pair[1] for pair in found] or [actions]
 
 # %% ../../nbs/04_recording/07_inference.ipynb #a11c7c7a
 def _with_features(dataset: LeRobot, settings: Settings) -> Settings:

@@ -41,7 +41,7 @@ class Rows:
     usable: int  # How many, from the first, have every picture.
     findings: list[Finding]  # What is wrong with the files.
 
-# %% ../../nbs/04_recording/05_run.ipynb #55084a84
+# %% ../../nbs/04_recording/05_run.ipynb #3e986374
 @dataclass(frozen=True)
 class Recording:
     """Everything in a run but its pictures."""
@@ -65,16 +65,18 @@ class Recording:
         return str(self.result.get("policy") or "").strip()
 
     @property
+    def _clocks(self) -> list[Floats]:
+        return [self.rows.times] if self.rows else [self.states.times, *(log.times for log in self.cameras.values())]
+
+    @property
     def t0(self) -> float:
         """When the joints and every camera have begun, on the recorded clock."""
-        streams = [self.rows] if self.rows else [self.states, *self.cameras.values()]
-        return float(max(stream.times[0] for stream in streams))
+        return float(max(times[0] for times in self._clocks))
 
     @property
     def t1(self) -> float:
         """When the first of them ends."""
-        streams = [self.rows] if self.rows else [self.states, *self.cameras.values()]
-        return float(min(stream.times[-1] for stream in streams))
+        return float(min(times[-1] for times in self._clocks))
 
 # %% ../../nbs/04_recording/05_run.ipynb #2ddd9d8b
 def _found(record: dict[str, Any], key: str) -> str:

@@ -106,7 +106,7 @@ def outside_pauses(idle: Bools, settings: Settings) -> Bools:
             keep[start + settings.steps_in(settings.pause_kept) : stop] = False
     return keep
 
-# %% ../../nbs/05_steps/01_timeline.ipynb #d59dc926
+# %% ../../nbs/05_steps/01_timeline.ipynb #c787c4fc
 def resting(signals: Floats, settings: Settings) -> Bools:
     """Which rows rest. `signals` are in multiples of each column's noise."""
     width = max(settings.steps_in(0.5), 2) + 1
@@ -116,6 +116,7 @@ def resting(signals: Floats, settings: Settings) -> Bools:
     ranges = np.ptp(np.lib.stride_tricks.sliding_window_view(signals, width, axis=0), axis=2)
     idle = np.convolve(ranges.max(axis=1) <= settings.rest_tolerance, np.ones(width, bool))
     for start, stop in stretches(idle):
+        idle[stop - 1] = stop == len(idle)  # From its last row, the arm moves off.
         anchor = signals[start]
         for row in range(start + 1, stop):
             if np.abs(signals[row] - anchor).max() > 2 * settings.rest_tolerance:

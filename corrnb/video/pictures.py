@@ -116,10 +116,10 @@ def measured_picture(frame: av.VideoFrame) -> Picture:
         )
     return Picture(b"", (grey.shape[1], grey.shape[0]), thumbnail, sharpness)
 
-# %% ../../nbs/02_video/03_pictures.ipynb #61c1adba
+# %% ../../nbs/02_video/03_pictures.ipynb #688c439e
 def sampled(positions: Ints, most: int = 24) -> Ints:
     """Evenly spaced ones of an episode's positions, which stand for all in its statistics."""
-    return positions[np.linspace(0, len(positions) - 1, min(len(positions), most)).round().astype(int)]
+    return positions.take(np.linspace(0, len(positions) - 1, min(len(positions), most)).round().astype(np.int64))
 
 # %% ../../nbs/02_video/03_pictures.ipynb #783e9d7f
 def colour_levels(frame: av.VideoFrame) -> Ints:

@@ -38,7 +38,7 @@ class Contents:
     pixel_format: str
     kind: str  # Equal for videos whose packets can follow each other in one file; empty if frames are reordered.
 
-# %% ../../nbs/02_video/04_timed.ipynb #abfc75b1
+# %% ../../nbs/02_video/04_timed.ipynb #3377b8fe
 def list_contents(path: Path) -> Contents:
     """The contents of a video. Raises `LeftOut` for a bad one."""
     with blaming(path), video_stream(path) as stream:
@@ -53,9 +53,10 @@ def list_contents(path: Path) -> Contents:
         kind = hashlib.sha256(repr((format, stream.time_base, decoder.extradata)).encode()).hexdigest()[:16]
         order = np.argsort(pts)
         in_order = (np.diff(pts) > 0).all()
-        return Contents(pts[order] * float(stream.time_base), keyframe[order] > 0, *format, kind if in_order else "")
+        times = pts[order].astype(np.float64) * float(stream.time_base)
+        return Contents(times, keyframe[order] > 0, *format, kind if in_order else "")
 
-# %% ../../nbs/02_video/04_timed.ipynb #2eef86e5
+# %% ../../nbs/02_video/04_timed.ipynb #0eb1888c
 def _packets_from(stream: Any, start: float) -> Iterator[Any]:
     """The packets from a keyframe at or before the time `start`."""
     for back in (0, 1, 10, start + 1):
@@ -63,7 +64,8 @@ def _packets_from(stream: Any, start: float) -> Iterator[Any]:
         packets = (packet for packet in stream.container.demux(stream) if packet.size and packet.pts is not None)
         first = next(packets, None)
         if first is not None and (first.pts * stream.time_base <= start or back > start):
-            yield from (packet for packet in chain([first], packets) if packet.pts >= first.pts)
+            shown_from = first.pts
+            yield from (packet for packet in chain([first], packets) if packet.pts >= shown_from)
             return
 
 # %% ../../nbs/02_video/04_timed.ipynb #45a9bff0

@@ -11,7 +11,7 @@ from corrnb.recording.logs import Log
 from corrnb.recording.run import Recording
 from corrnb.recording.signals import FrameLog, States
 from corrnb.settings.values import Settings
-from corrnb.steps.timeline import outside_creeping, outside_pauses, without_spikes
+from corrnb.steps.timeline import guarded, idle_steps, outside_creeping, outside_pauses, without_spikes
 
 GRID = np.arange(T0, T0 + 20, 0.1)
 # Times on the grid itself are the hard ones, since windows include their ends.
@@ -26,9 +26,9 @@ def recording(seed, windows, stages):
     joints = np.cumsum(rng.normal(0, 1, (len(read), 6)) * (np.sin(read) > -0.5)[:, None], axis=0) + 20
     commands = np.sort(rng.uniform(T0, T0 + 20, 3))
     states = States(
-        read, joints, commands, np.array([1.0, 0, 1]), np.array([t for t, _ in stages]), tuple(s for _, s in stages)
+        read, joints, commands, np.array([[1.0], [0], [1]]), np.array([t for t, _ in stages]), tuple(s for _, s in stages)
     )
-    return Recording(states, FrameLog(taken, np.arange(len(taken))), Log(windows=sorted(windows)))
+    return Recording(states, {"top": FrameLog(taken, np.arange(len(taken)))}, Log(windows=sorted(windows)))
 
 
 @given(st.integers(0, 999), spans, spans, stages)
@@ -53,9 +53,8 @@ def test_no_kept_step_or_picture_is_undone_cut_or_of_another_stage(seed, windows
 def test_a_pause_is_shortened_only_when_over_a_second_and_unguarded():
     def kept(idle, closes_at=10**6):
         angle = np.concatenate([np.zeros(idle + 1), np.arange(1, 30)])
-        return outside_pauses(
-            np.column_stack([angle, np.arange(len(angle)) >= closes_at]).astype(np.float32), Settings()
-        )
+        state = np.column_stack([angle, np.arange(len(angle)) >= closes_at]).astype(np.float32)
+        return outside_pauses(idle_steps(state, Settings()), Settings()) | guarded(state[:, 1:], Settings())
 
     assert kept(10).all()
     assert np.flatnonzero(~kept(11)).tolist() == [5, 6, 7, 8, 9, 10]
@@ -64,7 +63,7 @@ def test_a_pause_is_shortened_only_when_over_a_second_and_unguarded():
 
 def test_creeping_is_measured_from_the_last_step_kept():
     state = np.column_stack([np.arange(9) * 0.125, np.zeros(9)]).astype(np.float32)
-    assert np.flatnonzero(outside_creeping(state, Settings())).tolist() == [0, 3, 6, 8]
+    assert np.flatnonzero(outside_creeping(state[:, :1], np.zeros(9, bool), 0.3)).tolist() == [0, 3, 6, 8]
 
 
 def test_only_a_lone_reading_beyond_both_neighbours_is_a_spike():

@@ -108,7 +108,7 @@ def test_tasks_stay_text_and_simulated_stays_marked(built):
     card = (result.path / "README.md").read_text()
     assert "<b>" not in card and "Some of this data is simulated" in card
     assert [row["simulated"] for row in stored(result.path)["episodes"]] == [False, False, True]
-    assert "--with flags none" in str(result) and result.interventions == 20
+    assert result.interventions == 40  # A recorded correction keeps its flag, wherever it comes from.
 
 
 def test_splitting_ends_the_action_at_the_seam(built):

@@ -4,7 +4,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from corrnb.export.training import crossing, episode_weights
+from corrnb.export.training import crossing
+from corrnb.export.weights import episode_weights
 from corrnb.lerobot.statistics import of_table, pooled
 
 tables = arrays(np.float32, st.tuples(st.integers(1, 30), st.just(2)), elements=st.floats(-1e6, 1e6, width=32))
@@ -14,7 +15,7 @@ shares = st.sampled_from([0, 0.1, 0.5, 1])
 @settings(max_examples=40)
 @given(st.lists(tables, min_size=1, max_size=4))
 def test_streamed_statistics_are_those_of_one_table(blocks):
-    streamed, direct = pooled(lambda: blocks), of_table(np.concatenate(blocks))
+    streamed, direct = pooled(lambda: blocks, in_memory=0), of_table(np.concatenate(blocks))
     for name in direct:
         assert np.allclose(streamed[name], direct[name], rtol=1e-9, atol=1e-6), name
 
