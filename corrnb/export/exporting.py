@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['NORM_STATS', 'WEIGHTS', 'OPENPI', 'Names', 'ExportResult', 'inputs', 'export_dataset']
 
-# %% ../../nbs/12_export/08_exporting.ipynb #694b6cff
+# %% ../../nbs/12_export/08_exporting.ipynb #b75c833c
 import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -45,8 +45,8 @@ from ..lerobot.writer import write_dataset
 from ..pages import render
 from ..reasons import Finding, finding
 from ..robot import on_the_arm
-from ..settings.load import load_settings
-from ..settings.values import DEFAULT_DATASET, Settings, Working
+from ..settings.load import load_settings, name_after
+from ..settings.values import DEFAULT_DATASET, Settings
 from ..video.writing import even
 
 NORM_STATS = "norm_stats.json"
@@ -220,19 +220,18 @@ def _origin(number: int, piece: Piece) -> dict[str, Any]:
         "assumed": source.assumed,
     } | {key: value for key, value in more.items() if value}
 
-# %% ../../nbs/12_export/08_exporting.ipynb #50d06f7d
+# %% ../../nbs/12_export/08_exporting.ipynb #7614b4ff
 def _opened(
     name: str | Path, loaded: Settings, places: tuple[Any, Any], stack: ExitStack, notices: list[str]
 ) -> Dataset:
-    if (folder := Path(name).expanduser().absolute()).joinpath(layout.INFO).is_file():
-        values: dict[str, Any] = loaded.of(Working) | {"data_root": stack.enter_context(TemporaryDirectory())}
-        values |= {"source": str(folder), "trim": "none", "check_with": "", "drop": ()}
-        dataset = build_dataset(folder.resolve().name.strip(". ") or "lerobot", Settings(**values)).dataset
-        left_out = [row for row in dataset.index.values() if not row["used"]]
-        notices += [f"{dataset.name}: {row['run']} is left out: {row['reason']}." for row in left_out]
-        return dataset
     with warnings.catch_warnings(action="ignore"):  # An interrupted build is among the export's own notices.
         dataset = Dataset(open_dataset(name, *places).path.resolve())
+    if (dataset.path / layout.INFO).is_file():
+        values: dict[str, Any] = {"data_root": stack.enter_context(TemporaryDirectory()), "source": str(dataset.path)}
+        settings = Settings(**values, trim="none", workers=loaded.workers)
+        dataset = build_dataset(name_after(dataset.path), settings).dataset
+        left_out = [row for row in dataset.index.values() if not row["used"]]
+        notices += [f"{dataset.name}: {row['run']} is left out: {row['reason']}." for row in left_out]
     stack.enter_context(locked(dataset.path, shared=True))
     return dataset
 

@@ -185,7 +185,7 @@ def _write_rows(root: Path, dataset: NewDataset, file: int, numbers: range) -> I
                 row |= _file_keys("data", file) | _file_keys("meta/episodes", file)
             yield row | episode.listed, _listed(_by_feature(dataset, of_table(_numbers(dataset, table)), [episode]))
 
-# %% ../../nbs/03_lerobot/05_writer.ipynb #c5510e6d
+# %% ../../nbs/03_lerobot/05_writer.ipynb #56d31121
 def _write_episodes(root: Path, dataset: NewDataset, places: list[dict[str, Any]]) -> None:
     v2 = dataset.format == layout.V2
     in_tables = any(feature.get("dtype") == "image" for feature in dataset.info["features"].values())
@@ -201,7 +201,10 @@ def _write_episodes(root: Path, dataset: NewDataset, places: list[dict[str, Any]
                 listed.append(row)
                 stats.append({"episode_index": row["episode_index"], "stats": own})
         if not v2:
-            write_table(_path(root, layout.EPISODES_V3, file), pa.Table.from_pylist(rows))
+            keys = dict.fromkeys(key for row in rows for key in row)
+            write_table(
+                _path(root, layout.EPISODES_V3, file), pa.table({k: [row.get(k) for row in rows] for k in keys})
+            )
     if v2:
         write_lines(_path(root, layout.EPISODES_V2), listed)
         write_lines(_path(root, layout.EPISODE_STATS_V2), stats)

@@ -34,7 +34,7 @@ def test_a_file_as_people_type_it(project, encoding):
     [
         ("[corrnb]\ncreep_treshold = 1", "'creep_threshold'"),
         ("[other]\nfsp = 1", "'fps'"),
-        ("[corrnb]\nfps = 0", "from 1 to 240"),
+        ("[corrnb]\nfps = 0", "from 1 to 1,000"),
         ("[corrnb]\nfps = 7.5", "whole number"),
         ("[corrnb]\nidle_threshold = nan", "number from 0"),
         ("[corrnb]\nimage_side = 1,280", "whole number"),

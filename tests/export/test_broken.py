@@ -63,7 +63,7 @@ def with_nan(values):
         ("v3.0", lambda root: relist(root, 1, length=200), [1], "has 270 steps of episode 1"),
         ("v3.0", lambda root: relist(root, 1, dataset_from_index=0), [], "index_wrong"),
         ("v2.1", lambda root: relist(root, 1, tasks=["wave"]), [1], "'wave', but its rows point at 'lift'"),
-        ("v2.1", lambda root: relist(root, 2, episode_index=1), [1], "listed twice"),
+        ("v2.1", lambda root: relist(root, 2, episode_index=1, length=9), [1], "listed twice"),
         ("v2.1", column("task_index", lambda x: x + 7), [1], "task_index 7"),
         ("v2.1", column("index", lambda x: x - 5), [], "index column of episode 1"),
         ("v2.1", column("timestamp", lambda x: x / 2), [1], "run at 60 a second"),

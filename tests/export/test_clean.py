@@ -72,8 +72,8 @@ def rich(number):
 )
 def test_what_stays_is_the_sources_bit_for_bit(project, version, format):
     source = write_lerobot("theirs", version, columns=rich)
-    relist(source, 1, operator="aki")
     relist(source, 0, operator="ren")
+    relist(source, 1, operator="aki")
     before = snapshot(source)
     result = clean(format=format)
     out = result.copy.path
