@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['view_record', 'OpenRun']
 
-# %% ../../nbs/11_explorer/03_run.ipynb #11518410
+# %% ../../nbs/11_explorer/03_run.ipynb #3ce61391
 from functools import cached_property
 from typing import Any
 
@@ -15,31 +15,34 @@ from ..dataset.episode import Episode
 from ..dataset.reader import Dataset
 from ..dataset.review import RunDecisions
 from ..errors import Refusal
-from .scrubber import Scrubber
-from ..recording.layout import VIDEO
+from .scrubber import Batches, Scrubber, viewer
 from ..recording.run import Recording
-from ..report.charts import timeline_of
+from ..report.charts import as_shown, timeline_of
 from ..steps.pairing import nearest_time
 from ..steps.timeline import Timeline, make_timeline
 
-# %% ../../nbs/11_explorer/03_run.ipynb #6e386174
+# %% ../../nbs/11_explorer/03_run.ipynb #47496143
 def view_record(timeline: Timeline, raw: bool, fps: float, timed: bool = True) -> dict[str, Any]:
     """The steps that one view shows, as JSON for the browser."""
     steps = np.arange(len(timeline.t)) if raw else timeline.kept
     seams = np.unique(timeline.seams) if raw else np.flatnonzero(timeline.after_seam)
-    state = np.nan_to_num(timeline.state[steps]).astype(np.float64).round(2)
+    state = np.nan_to_num(timeline.state[steps]).astype(np.float64).round(3)
     return {
         "t": (timeline.t[steps] - timeline.t[0]).round(3).tolist() if timed else None,
         "seams": seams.tolist() if timed else None,
         "joints": timeline.robot.joints(state).T.tolist(),
         "grippers": timeline.robot.grippers(state).T.tolist(),
         "names": timeline.robot.joint_names,
+        "gripperNames": timeline.robot.gripper_names,
+        "cameras": timeline.robot.cameras,
+        "unit": "" if timeline.robot.units == "unknown" else "°",
         "stage": timeline.stage[steps].tolist(),
         "fate": timeline.fate[steps].tolist(),
+        "staged": bool(timeline.stage.any()),
         "fps": fps,
     }
 
-# %% ../../nbs/11_explorer/03_run.ipynb #7cc7c32b
+# %% ../../nbs/11_explorer/03_run.ipynb #5590025f
 class OpenRun:
     """The timeline behind each view of one run, what to tell the user about them, and its pictures."""
 
@@ -50,7 +53,7 @@ class OpenRun:
         self.timelines: dict[str, Timeline] = {}
         self.notices: list[str] = []
         self.cut_warning = ""
-        self._video: Scrubber | None = None
+        self._viewers: dict[tuple[str, str], Scrubber | Batches] = {}  # By view and camera.
         try:
             if episode:
                 self._add_stored(episode)
@@ -78,35 +81,40 @@ class OpenRun:
         timeline = self.timelines[name]
         stored = self.episode if timeline is self.timelines.get("episode") else None
         fps = (stored and stored.meta.get("fps")) or self.dataset.settings.fps
-        return view_record(timeline, name == "raw", fps, timed=not (stored and stored.by_older_script))
+        timed = not (stored and stored.by_older_script)
+        return view_record(as_shown(timeline, self.dataset.settings), name == "raw", fps, timed)
 
     @cached_property
     def recording(self) -> Recording:
         """The raw run; refused when it is gone or cannot be read."""
         return self.dataset.recording(self.stem)
 
-    def frame_at(self, t: float, patience: float) -> tuple[dict[str, Any], bytes]:
+    def frame_at(self, t: float, camera: str, patience: float) -> tuple[dict[str, Any], bytes]:
         """The frame nearest to a recorded time. One that is not `exact` yet stands in, and is `off` seconds away."""
-        frames = self.recording.frames
-        self._video = self._video or Scrubber((self.dataset.run_folder(self.stem) or self.dataset.path) / VIDEO)
+        if (frames := self.recording.cameras.get(camera)) is None:
+            raise Refusal(f"The recording of {self.stem} has no camera {camera!r}.")
+        if ("raw", camera) not in self._viewers:
+            self._viewers["raw", camera] = viewer(frames.footage, len(frames.numbers))
         wanted = int(frames.numbers[nearest_time(frames.times, np.array([t]))[0]])
-        shown, jpeg = self._video.picture(wanted, patience)
+        shown, jpeg = self._viewers["raw", camera].picture(wanted, patience)
         off = frames.times[np.abs(frames.numbers - shown).argmin()] - t
         return {"exact": shown == wanted, "frame": shown, "off": float(off)}, jpeg
 
-    def picture(self, view: str, step: int, patience: float) -> tuple[dict[str, Any], bytes]:
-        """A step's JPEG, and how near it comes."""
+    def picture(self, view: str, step: int, camera: str | None, patience: float) -> tuple[dict[str, Any], bytes]:
+        """A step's JPEG from a camera, or from the main one, and how near it comes."""
         timeline = self.timelines.get(view)
         if timeline is None or not 0 <= step < len(timeline.t if view == "raw" else timeline.kept):
             raise Refusal(f"The {view} view of {self.stem} has no step {step}.")
+        if not timeline.robot.cameras:
+            raise Refusal("This dataset has no camera.")
+        camera = camera if camera in timeline.robot.cameras else timeline.robot.cameras[0]
         if view == "raw" or self.episode is None:
-            return self.frame_at(timeline.t[step], patience)
-        try:
-            return {"exact": True}, self.episode.frame(step).read_bytes()
-        except OSError as error:
-            raise Refusal(f"{self.episode.frame(step)} cannot be read ({error.strerror}). Build again.") from None
+            return self.frame_at(timeline.t[step], camera, patience)
+        if (view, camera) not in self._viewers:
+            self._viewers[view, camera] = viewer(self.episode.footage(camera), len(timeline.kept))
+        return {"exact": True}, self._viewers[view, camera].picture(step)[1]
 
     def close(self) -> None:
-        """Let go of the video."""
-        if self._video:
-            self._video.close()
+        """Let go of the videos."""
+        for one in self._viewers.values():
+            one.close()

@@ -74,24 +74,29 @@ def findings(dataset: Source) -> pd.DataFrame:
     frame = pd.DataFrame(records, columns=["run", "code", "severity", "t", "value", "message"])
     return frame.astype({"t": float, "value": float})
 
-# %% ../../nbs/11_explorer/01_tables.ipynb #6249d312
+# %% ../../nbs/11_explorer/01_tables.ipynb #26e56a53
 def _episode_steps(episode: Episode) -> pd.DataFrame:
     arrays = episode.arrays("t", "state", "actions")
     extras = episode.extras()
     count, width = arrays["state"].shape
     modes = episode.meta.get("step_modes") or []
     names = episode.robot(width).names
-    columns = {
+    actions = dict(zip(names, arrays["actions"].T, strict=False))
+    if arrays["actions"].shape[1] != width:  # A LeRobot dataset's actions need not be poses.
+        actions = {str(at): column for at, column in enumerate(arrays["actions"].T)}
+    columns: dict[str, Any] = {
         "run": episode.stem,
         "step": np.arange(count),
         "t": arrays["t"],
         "t_run": extras["t_recorded"] - extras["grid_t"][0] if extras else np.nan,
         "stage": modes if len(modes) == count else None,
-        **{name: pd.Series(extras[name] if extras else [None] * count, dtype=kind) for name, kind in _EXTRAS.items()},
+        **{name: pd.Series((extras or {}).get(name, [None] * count), dtype=kind) for name, kind in _EXTRAS.items()},
         **{f"state_{name}": column for name, column in zip(names, arrays["state"].T, strict=True)},
-        **{f"action_{name}": column for name, column in zip(names, arrays["actions"].T, strict=False)},
-        "picture": [str(episode.frame(step)) for step in range(count)],
+        **{f"action_{name}": column for name, column in actions.items()},
+        "picture": None,
     }
+    for camera in episode.cameras if episode.storage == "frames" else ():
+        columns[episode.named("picture", camera)] = [str(episode.frame(step, camera)) for step in range(count)]
     return pd.DataFrame(columns)
 
 # %% ../../nbs/11_explorer/01_tables.ipynb #2e8eaa16

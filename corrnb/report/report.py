@@ -38,7 +38,7 @@ def section(template: str, dataset: Dataset, **values: Any) -> Section:
     }
     return Section(render(f"report/{template}.html", dataset=dataset, **shared | values))
 
-# %% ../../nbs/10_report/04_report.ipynb #d1d38861
+# %% ../../nbs/10_report/04_report.ipynb #1ecf8094
 class Report:
     """The report on a dataset as it stands."""
 
@@ -69,7 +69,7 @@ class Report:
     def dataset(self) -> Section:
         """The dataset as a whole."""
         source = self.source
-        ours = charts.timelines(source, source.settings.robot)
+        ours = charts.timelines(source)
         comparison = source.info.get("comparison")
         return section(
             "dataset",
@@ -77,7 +77,7 @@ class Report:
             charts=charts,
             ours=ours,
             takeovers=[len(charts.takeovers(run)) for run in ours],
-            theirs=comparison and charts.timelines(Dataset(Path(comparison["reference"])), source.settings.robot),
+            theirs=comparison and charts.timelines(Dataset(Path(comparison["reference"])), ours),
             decisions=[(decision, describe(source, decision)) for decision in read_decisions(source.path)],
         )
 

@@ -1,9 +1,10 @@
 // Rejecting, accepting and cutting, and undoing each.
 
-function seamText({ jump, joint, excess, gripper, warns }) {
-  const beyond = excess > 0 ? `${excess.toFixed(1)}° more than` : "no more than";
+function seamText({ jump, joint, excess, gripper, warns }, unit) {
+  const size = (value) => `${unit ? value.toFixed(1) : +value.toPrecision(2)}${unit}`;
+  const beyond = excess > 0 ? `${size(excess)} more than` : "no more than";
   return [
-    `Leaves a jump of ${jump.toFixed(1)}° in ${joint}, ${beyond} an ordinary step.`,
+    `Leaves a jump of ${size(jump)} in ${joint}, ${beyond} an ordinary step.`,
     gripper && " The gripper differs across it.",
     warns && " The run gets a warning.",
   ];
@@ -91,7 +92,7 @@ class Deciding {
   async tryCut(overtaken) {
     const { run, range } = this;
     if (!range) return void put(this.outcome, div("cx-hint", "From and To take the cursor's time in the run."));
-    const asked = { run: run.run, ...range, values: this.values() };
+    const asked = { run: run.run, ...range, values: this.values(), camera: this.player.camera };
     const { error, before, after, seam, reason, pictures } = await this.link.ask("cut", asked);
     const bitmaps = await Promise.all(pictures.map(decoded));
     if (overtaken()) return;
@@ -106,7 +107,7 @@ class Deciding {
         : note(
             seam?.warns ? "warn" : "good",
             `Steps kept: ${whole(before)} → ${whole(after)}. `,
-            seam ? seamText(seam) : "Leaves no seam.",
+            seam ? seamText(seam, this.player.view.unit) : "Leaves no seam.",
           ),
       !error && reason !== "ok" && note("fail", `With this cut the run is left out: ${reason}`),
       run.cutWarning && note("fail", run.cutWarning),

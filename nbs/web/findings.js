@@ -18,7 +18,7 @@ class Findings {
           "cx-bar",
           span(`cx-tag cx-${toneOf(finding)}`, at + 1),
           html("b", { class: "cx-grow" }, finding.title),
-          player.reaches(finding) && button(`Go to ${seconds(finding.t)}`, "Move the cursor there", () => player.toTime(finding.t)),
+          player.reaches(finding) && button(`Go to ${seconds(finding.t)}`, "Move the cursor there", () => player.goTo(finding)),
         ),
         this.strips[at],
         finding.message,
@@ -37,9 +37,9 @@ class Findings {
 
   async fetchStills(overtaken) {
     const { run, strips } = this;
-    for (const [at, { steps, title }] of run.findings.entries()) {
+    for (const [at, { steps, title, camera }] of run.findings.entries()) {
       if (!steps.length) continue;
-      const { pictures } = await this.link.ask("stills", { run: run.run, steps });
+      const { pictures } = await this.link.ask("stills", { run: run.run, steps, camera });
       const bitmaps = await Promise.all(pictures.map(decoded)).catch(() => []);
       if (overtaken()) return;
       const times = steps.map((step) => seconds(run.views.raw.t[step]));

@@ -7,6 +7,7 @@ const KEY_HELP = [
   ["S", "seam"],
   ["F", "finding"],
   ["V", "episode or raw"],
+  ["C", "camera"],
   ["I O", "ends of a cut"],
   ["+ −", "zoom"],
   ["Esc", "leave a field"],
@@ -47,6 +48,7 @@ function keyAction(event, { root, list, player, deciding }) {
     s: () => player.toSeam(direction),
     f: () => player.toFinding(direction),
     v: () => player.prefer(player.viewName === "raw" ? "episode" : "raw"),
+    c: () => player.watch(),
     i: () => deciding.mark(0),
     o: () => deciding.mark(1),
     "+": () => player.plot.zoomBy(2),
@@ -91,7 +93,12 @@ function render({ model, el }) {
     if (answer.error) return void put(notices, note("fail", answer.error));
     overview = answer;
     put(header, headline(overview), building.button, button("Reload", "Read the dataset again", loadOverview));
-    put(notices, overview.notices.map((text) => note("warn", text)));
+    const inferred = overview.inferred.map((sentence) => div("", sentence));
+    put(
+      notices,
+      overview.notices.map((text) => note("warn", text)),
+      inferred.length > 0 && html("details", { class: "cx-hint" }, html("summary", {}, "What was inferred"), inferred),
+    );
     trimming.load(overview);
     list.setRuns(overview.runs);
     const [first] = overview.runs;

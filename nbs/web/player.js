@@ -6,13 +6,14 @@ const CAPACITY = 1000; // Pictures kept in the browser.
 
 class Player {
   constructor(link) {
-    Object.assign(this, { link, run: null, viewName: "episode", preferred: "episode", step: 0, clock: null });
+    Object.assign(this, { link, run: null, viewName: "episode", preferred: "episode", camera: null, step: 0, clock: null });
     Object.assign(this, { tried: null, selection: null, shown: null, standIn: null, cache: new Map() });
     this.plot = new Plot((step) => this.scrub(step));
     this.canvas = html("canvas", { role: "img", "aria-label": "The camera's picture at the cursor" });
     this.overlay = div("cx-overlay");
     this.caption = div("cx-caption");
-    this.screen = div("cx-screen", this.canvas, this.overlay, this.caption);
+    this.cameras = html("select", { "aria-label": "Camera", onchange: () => this.watch(this.cameras.value) });
+    this.screen = div("cx-screen", this.canvas, this.overlay, div("cx-under", this.caption, this.cameras));
     this.slider = html("input", { type: "range", "aria-label": "Step", oninput: () => this.scrub(+this.slider.value) });
     this.playButton = button("Play", "Play or pause (Space)", () => this.toggle());
     this.playButton.className = "cx-play";
@@ -81,9 +82,20 @@ class Player {
     this.show(name, this.time, 0);
   }
 
+  /** Switch to a camera, or to the next one. The choice outlasts a change of run. */
+  watch(camera) {
+    const { cameras } = this.view;
+    this.camera = camera ?? cameras[(cameras.indexOf(this.camera) + 1) % cameras.length];
+    this.show(this.viewName, undefined, this.step);
+  }
+
   show(name, time, step) {
     Object.assign(this, { viewName: name, cache: new Map(), shown: null, standIn: null });
     this.controls.hidden = !this.view;
+    const cameras = this.view?.cameras ?? [];
+    if (!cameras.includes(this.camera)) [this.camera] = cameras;
+    put(this.cameras, cameras.map((value) => html("option", { value, selected: value === this.camera }, value)));
+    this.cameras.hidden = cameras.length < 2;
     if (!this.view) {
       this.pause();
       put(this.caption);
@@ -141,7 +153,7 @@ class Player {
     put(
       this.position,
       span("", `step ${step} / ${last}`, view.t && ` · ${seconds(view.t[step])} into the run`),
-      span("", swatch(stage[1]), stage[0]),
+      view.staged && span("", swatch(stage[1]), stage[0]),
       this.viewName === "raw" && span("", swatch(fate[1]), view.fate[step] ? `removed: ${fate[0]}` : kept),
     );
     this.display();
@@ -173,7 +185,7 @@ class Player {
     const { run, viewName: view, step, cache } = this;
     const steps = cache.has(step) ? this.missing() : [step];
     if (!steps.length || (cache.get(step)?.error && steps[0] !== step)) return false;
-    const answer = await this.link.ask("pictures", { run: run.run, view, steps });
+    const answer = await this.link.ask("pictures", { run: run.run, view, steps, camera: this.camera });
     if (cache !== this.cache) return true;
     const got = answer.error ? [{ step: steps[0], error: answer.error }] : answer.about;
     got.forEach((about, at) => {
@@ -199,6 +211,7 @@ class Player {
     if (!bitmap) return this.blank(picture.error ?? "This picture is damaged. Build again with --force.");
     paint(this.canvas, bitmap);
     this.canvas.dataset.shows = picture.exact ? `${this.viewName} ${picture.step} ${this.run.run}` : "";
+    this.canvas.dataset.camera = this.camera;
     const away = Math.abs(picture.off ?? 0);
     const when = `${seconds(away)} ${picture.off < 0 ? "before" : "after"} the cursor`;
     this.overlay.className = "cx-overlay";
@@ -249,8 +262,9 @@ class Player {
     this.cycle(times.map((t) => nearest(this.view.t, t)), direction);
   }
 
-  /** Go to a time of the run, in the raw view if the episode has no step there. */
-  toTime(time) {
+  /** Go to a finding and its camera, in the raw view if the episode has no step there. */
+  goTo({ t: time, camera }) {
+    this.camera = camera ?? this.camera;
     const { t, fps } = this.view;
     this.pause();
     this.show(t && Math.abs(t[nearest(t, time)] - time) <= 1 / fps ? this.viewName : "raw", time, 0);

@@ -1,7 +1,7 @@
 // The joints over time, above bars for the gripper, the stage and each step's fate. Dragging moves the cursor.
 
 const MOST_POINTS = 1500;
-const SHADED = new Set(["undone", "other stages", "cut"]);
+const SHADED = new Set(["undone", "other stages", "pauses", "cut"]);
 
 /** The unbroken stretches of equal values from `from` up to `to`, as [value, start, stop]. */
 function stretches(values, from, to) {
@@ -94,14 +94,13 @@ class Plot {
   place() {
     const { view, look } = this.scene;
     this.cursor.style.cssText = this.left(this.step + 0.5);
-    const value = (column, at) =>
-      div(
-        "cx-value",
-        swatch(look.joints[at % look.joints.length]),
-        span("", view.names[at]),
-        span("cx-number", `${column[this.step]?.toFixed(1)}°`),
-      );
-    put(this.values, view.joints.map(value));
+    const line = (key, name, text) => html("div", { class: "cx-value", title: name }, key, span("", name), span("cx-number", text));
+    const joint = (column, at) => {
+      const text = view.unit ? column[this.step]?.toFixed(1) + view.unit : column[this.step]?.toPrecision(3);
+      return line(swatch(look.joints[at % look.joints.length]), view.names[at], text);
+    };
+    const gripper = (column, at) => line(swatch("none"), view.gripperNames[at], `${Math.round(100 * column[this.step])}%`);
+    put(this.values, view.joints.map(joint), view.grippers.map(gripper));
   }
 
   draw() {
@@ -110,7 +109,7 @@ class Plot {
     const { joints } = view;
     let [low, high] = [Infinity, -Infinity];
     for (const column of joints) for (const value of column) [low, high] = [Math.min(low, value), Math.max(high, value)];
-    const margin = Math.max(high - low, 1) * 0.08;
+    const margin = (high - low || 1) * 0.08;
     [low, high] = [low - margin, high + margin];
 
     const drawing = (top, height, ...shapes) =>
@@ -120,6 +119,11 @@ class Plot {
         ([code, start, stop]) => colour(code) && svg("rect", { x: start, width: stop - start, height: 1, fill: colour(code) }),
       );
     const bar = (label, codes, colour) => div("cx-band", span("cx-label", label), drawing(0, 1, blocks(codes, colour)));
+    const closedness = (column, at) => {
+      const outline = `${curve(column, from, to)}L${to},0L${from},0Z`;
+      const label = html("span", { class: "cx-label", title: view.gripperNames[at] }, view.grippers.length > 1 ? `closed ${at + 1}` : "closed");
+      return div("cx-band", label, drawing(-1, 1, svg("path", { class: "cx-filled", d: outline })));
+    };
     const fate = (code) => look.fates[code][1];
     const inSight = (step) => step >= from && step < to;
     const height = (value) => `top:${(100 * (high - value)) / (high - low)}%`;
@@ -139,7 +143,7 @@ class Plot {
       div(
         "cx-curves",
         div("cx-shade", drawing(0, 1, blocks(view.fate, (code) => SHADED.has(look.fates[code][0]) && fate(code)))),
-        ticks(low, high, 5).map((value) => mark("cx-level", height(value), span("cx-label", `${value}°`))),
+        ticks(low, high, 5).map((value) => mark("cx-level", height(value), span("cx-label", value + view.unit))),
         drawing(
           -high,
           high - low,
@@ -149,8 +153,8 @@ class Plot {
         (view.seams ?? []).filter(inSight).map((step) => mark("cx-seam", this.left(raw ? step + 0.5 : step))),
         findings.filter(({ step }) => inSight(step)).map(flag),
       ),
-      view.grippers.map((column) => bar("closed", column, (value) => value > 0.5 && "currentColor")),
-      bar("stage", view.stage, (code) => look.stages[code][1]),
+      view.grippers.map(closedness),
+      view.staged && bar("stage", view.stage, (code) => look.stages[code][1]),
       raw && bar("fate", view.fate, fate),
       tried && bar("tried", tried, fate),
       div(
@@ -170,7 +174,7 @@ class Plot {
       );
     put(
       this.legend,
-      key("Stage", look.stages, new Set(view.stage)),
+      view.staged && key("Stage", look.stages, new Set(view.stage)),
       (raw || tried) && key("Fate", look.fates, new Set([...view.fate, ...(tried ?? [])])),
       span(
         "cx-key",

@@ -2,6 +2,7 @@
 
 const THRESHOLDS = {
   idle_threshold: ["Idle below", "°", 2, 0.05],
+  rest_tolerance: ["Rest, in noise", "×", 5, 0.1],
   longest_pause: ["Longest pause", "s", 5, 0.1],
   pause_kept: ["Pause kept", "s", 5, 0.1],
   creep_threshold: ["Creeping below", "°", 3, 0.05],
@@ -9,10 +10,12 @@ const THRESHOLDS = {
   guard_after: ["Guard after grip", "s", 3, 0.1],
 };
 
+/** A value as it is compared: "3" from a field is the number 3. */
+const plainly = (value) => (Number.isNaN(+value) ? value : +value);
+
 function stepTable(title, { now, tried }) {
   const rows = [
-    ["Policy", now[0], tried[0]],
-    ["Corrections", now[1], tried[1]],
+    ...(now[1] || tried[1] ? [["Policy", now[0], tried[0]], ["Corrections", now[1], tried[1]]] : []),
     ["Steps kept", now[0] + now[1], tried[0] + tried[1]],
   ];
   const change = (by) => (by ? `${by > 0 ? "+" : "−"}${whole(Math.abs(by))}` : "");
@@ -27,16 +30,20 @@ function stepTable(title, { now, tried }) {
 
 class Trimming {
   constructor(link, player, onChange) {
-    Object.assign(this, { link, player, onChange, built: null, start: null, counting: null, values: {}, inputs: {} });
+    Object.assign(this, { link, player, onChange, built: null, start: null, counting: null, values: {}, inputs: {}, rows: {} });
     this.update = latest((overtaken) => this.tryRun(overtaken));
     const row = ([name, [label, unit, max, step]]) => {
       const oninput = (event) => this.set({ [name]: event.target.value }, event.target);
       const slider = html("input", { type: "range", min: 0, max, step, oninput, tabindex: -1, "aria-hidden": "true" });
       const field = html("input", { type: "number", min: 0, step, oninput, "aria-label": name });
       this.inputs[name] = [slider, field];
-      return html("div", { class: "cx-threshold", title: name }, span("", label), slider, field, unit);
+      return (this.rows[name] = html("div", { class: "cx-threshold", title: name }, span("", label), slider, field, unit));
     };
     this.creeping = html("input", { type: "checkbox", onchange: () => this.set({ trim_mid_idle: this.creeping.checked }) });
+    const levels = ["none", "ends", "pauses", "creeping"].map((value) => html("option", { value }, value));
+    this.inputs.trim = [html("select", { "aria-label": "trim", onchange: (event) => this.set({ trim: event.target.value }) }, levels)];
+    this.rows.trim = html("label", { class: "cx-grow" }, "Trim", this.inputs.trim);
+    this.rows.trim_mid_idle = html("label", { class: "cx-grow" }, this.creeping, "Trim creeping");
     this.result = html("div", { class: "cx-trial", "aria-live": "polite" });
     this.totals = div("cx-totals");
     this.keep = div("cx-keep");
@@ -47,7 +54,8 @@ class Trimming {
       Object.entries(THRESHOLDS).map(row),
       div(
         "cx-bar",
-        html("label", { class: "cx-grow" }, this.creeping, "Trim creeping"),
+        this.rows.trim,
+        this.rows.trim_mid_idle,
         button("All episodes", "Count the steps that the next build keeps", () => this.tryAll()),
         button("Reset", "Back to the values that you started from", () => this.set(this.start)),
       ),
@@ -61,17 +69,18 @@ class Trimming {
   load({ built, trimming }) {
     const same = JSON.stringify(trimming) === JSON.stringify(this.start);
     Object.assign(this, { built, start: trimming });
+    for (const [name, row] of Object.entries(this.rows)) row.hidden = !(name in trimming);
     this.set(same ? {} : trimming);
   }
 
   get changed() {
-    return Object.entries(this.values).filter(([name, value]) => value === "" || +value !== +this.built[name]);
+    return Object.entries(this.values).filter(([name, value]) => value === "" || plainly(value) !== plainly(this.built[name]));
   }
 
   set(values, source) {
     this.values = { ...this.values, ...values };
     for (const [name, inputs] of Object.entries(this.inputs)) {
-      for (const input of inputs) if (input !== source) input.value = this.values[name];
+      for (const input of inputs) if (input !== source) input.value = this.values[name] ?? "";
     }
     this.creeping.checked = this.values.trim_mid_idle;
     this.counting = null;
@@ -99,7 +108,7 @@ class Trimming {
     const lines = Object.entries(unsaved.lines ?? {}).map(([name, value]) => `${name} = ${value}`);
     const file = unsaved.file?.split("/").at(-1);
     const save = button(`Save to ${file}`, `Write these lines into the dataset's section of ${unsaved.file}`, () => this.save());
-    const saved = JSON.stringify(Object.values(values).map(Number)) === this.saved && div("cx-muted", `Saved to ${file}.`);
+    const saved = Object.values(values).map(plainly).join() === this.saved && div("cx-muted", `Saved to ${file}.`);
     put(this.keep, lines.length ? div("cx-bar", html("pre", { class: "cx-grow" }, lines.join("\n")), save) : saved);
   }
 
@@ -107,7 +116,7 @@ class Trimming {
     const { values } = this;
     const { error } = await this.link.ask("save", { values });
     if (error) return this.keep.append(note("fail", error));
-    this.saved = JSON.stringify(Object.values(values).map(Number)); // The answer's new stamp makes the page load again.
+    this.saved = Object.values(values).map(plainly).join(); // The answer's new stamp makes the page load again.
     this.update();
   }
 
