@@ -5,12 +5,13 @@
 # %% auto #0
 __all__ = ['last_flags', 'with_settings', 'NextBuild', 'RunningBuild']
 
-# %% ../../nbs/11_explorer/04_next_build.ipynb #2d7422d5
+# %% ../../nbs/11_explorer/04_next_build.ipynb #1a8ce07e
 import re
 import shlex
 import subprocess
 import sys
 from collections.abc import Mapping
+from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 from tempfile import NamedTemporaryFile
@@ -20,12 +21,12 @@ from ..dataset.reader import Dataset, dataset_folder
 from ..errors import Refusal
 from ..files import SETTINGS_FILE, nfc, project_root, write_whole
 from ..settings.load import load_settings
-from ..settings.values import DatasetChecks, Reading, RunChecks, Settings, Stepping
+from ..settings.values import Columns, DatasetChecks, Reading, RunChecks, Settings, Stepping
 from ..text import read_text
 
 _MAIN = "import sys; from corrnb.cli.main import main; sys.exit(main())"
 
-# %% ../../nbs/11_explorer/04_next_build.ipynb #7fccc4fb
+# %% ../../nbs/11_explorer/04_next_build.ipynb #9d1974cb
 def last_flags(dataset: Dataset) -> dict[str, Any]:
     """What the command of the last build gave, by the name of each setting."""
     flags: dict[str, Any] = {}
@@ -38,6 +39,8 @@ def last_flags(dataset: Dataset) -> dict[str, Any]:
             flags[flag[2:].replace("-", "_")] = value
         elif flag == "--check-with" and dataset.info.get("comparison"):
             flags["check_with"] = dataset.info["comparison"]["reference"]
+    if dataset.settings.source:
+        flags["source"] = dataset.settings.source
     if typed := flags.get("runs_root"):
         roots = [folder.parent for stem in dataset.index if (folder := dataset.run_folder(stem))]
         ending = [part for part in Path(typed).parts if part not in ("..", "~")]
@@ -70,12 +73,12 @@ def with_settings(text: str, section: str, values: Mapping[str, str]) -> str:
     lines[end:end] = [f"{name} = {value}" for name, value in lacking.items()]
     return "\n".join(lines) + "\n"
 
-# %% ../../nbs/11_explorer/04_next_build.ipynb #ee8b38ec
+# %% ../../nbs/11_explorer/04_next_build.ipynb #18a58ea9
 def _as_typed(value: Any) -> str:
-    text = ", ".join(value) if isinstance(value, tuple) else " ".join(str(value).splitlines())
+    text = ", ".join(map(str, value)) if isinstance(value, tuple) else " ".join(str(value).splitlines())
     return text.lower() if isinstance(value, bool) else text
 
-# %% ../../nbs/11_explorer/04_next_build.ipynb #f5482026
+# %% ../../nbs/11_explorer/04_next_build.ipynb #fae516fc
 class NextBuild:
     """How a dataset will be built again. `file` is a settings file, in place of the last build's."""
 
@@ -86,17 +89,22 @@ class NextBuild:
         self.named_file = file or (typed and project_root() / Path(typed).expanduser())
         self.file = Path(self.named_file or project_root() / SETTINGS_FILE).expanduser().resolve()
 
+    def _loaded(self, **values: Any) -> Settings:
+        settings = load_settings(self.dataset.name, self.named_file, **values)
+        by_default = self.dataset.settings.source and settings.trim == "auto"
+        return replace(settings, trim="pauses") if by_default else settings
+
     def settings(self, tried: Mapping[str, Any]) -> Settings:
         """Its settings with the `tried` values, refused as a build would refuse them."""
-        settings = load_settings(self.dataset.name, self.named_file, **{**self.flags, **tried})
+        settings = self._loaded(**{**self.flags, **tried})
         if dataset_folder(self.dataset.name, settings) != self.dataset.path:
             raise Refusal(f"{self.dataset.path} is not in a folder called datasets, so it cannot be built again there.")
         return settings
 
     def unsaved(self, tried: Mapping[str, Any]) -> dict[str, str]:
         """What the settings file would need, to give the same episodes with no flag."""
-        wanted = self.settings(tried).of(Reading, Stepping, RunChecks, DatasetChecks)
-        saved = load_settings(self.dataset.name, self.named_file)
+        wanted = self.settings(tried).of(Reading, Columns, Stepping, RunChecks, DatasetChecks)
+        saved = self._loaded()
         return {name: _as_typed(value) for name, value in wanted.items() if value != getattr(saved, name)}
 
     def save(self, tried: Mapping[str, Any]) -> None:
@@ -109,7 +117,7 @@ class NextBuild:
         settings = self.settings(tried)
         words = ["build", f"--dataset={self.dataset.name}", *([f"--settings={self.file}"] if self.named_file else [])]
         folders = {name: getattr(settings, name) for name in ("data_root", "runs_root", "check_with")}
-        saved = load_settings(self.dataset.name, self.named_file)
+        saved = self._loaded()
         others = {name: _as_typed(getattr(settings, name)) for name in self.flags.keys() - folders.keys()}
         values = {name: value for name, value in (folders | others).items() if value != _as_typed(getattr(saved, name))}
         return words + [f"--set={name}={value}" for name, value in (values | self.unsaved(tried)).items()]

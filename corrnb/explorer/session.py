@@ -6,7 +6,7 @@
 __all__ = ['Answer', 'PATIENCE', 'stamp', 'Snapshot', 'overview', 'details', 'pictures', 'stills', 'trim', 'trim_all', 'unsaved',
            'save', 'cut', 'decide', 'undo', 'Session']
 
-# %% ../../nbs/11_explorer/05_session.ipynb #7f0ff2c4
+# %% ../../nbs/11_explorer/05_session.ipynb #c3ec3881
 import math
 import time
 from collections import defaultdict
@@ -24,6 +24,7 @@ from ..building.builder import Builder
 from ..building.forecast import as_built, forecast
 from ..building.matching import Found
 from ..building.plan import make_plan
+from ..building.runs import open_source
 from ..checks.motion import seam_jumps
 from ..dataset import review
 from ..dataset.reader import INDEX, INFO, REVIEW, WORK, Dataset, interruption, totals
@@ -36,6 +37,8 @@ from ..reasons import Code
 from ..report.charts import FATE_COLOURS, STAGE_COLOURS, as_shown
 from ..report.detail import evidence
 from ..report.verdict import MEANINGS, code_of, harm, title, verdict
+from ..settings.load import consistent, with_values
+from ..settings.values import Settings
 from ..steps.pairing import nearest_time
 from ..steps.timeline import make_timeline
 
@@ -60,7 +63,7 @@ def stamp(path: Path, settings_file: Path) -> str:
             parts.append(f"{status.st_ino}:{status.st_size}:{status.st_mtime_ns}")
     return " ".join(parts)
 
-# %% ../../nbs/11_explorer/05_session.ipynb #31b44b65
+# %% ../../nbs/11_explorer/05_session.ipynb #4509fb18
 class Snapshot:
     """A dataset as it was at one stamp, and the run that is open in it."""
 
@@ -78,6 +81,15 @@ class Snapshot:
         self.rows = all_rows(self.dataset, self.decisions)
         self.decided = defaultdict(review.RunDecisions, review.decisions_by_run(self.decisions))
         self._run: OpenRun | None = None
+
+    @cached_property
+    def _settings(self) -> Settings:
+        settings = self.next_build.settings({})
+        return open_source(settings).settings if settings.source else settings
+
+    def tried(self, values: dict[str, Any]) -> Settings:
+        """The next build's settings, with all that it would infer, and with these thresholds."""
+        return consistent(with_values(self._settings, values, "Trimming"))
 
     @cached_property
     def rehearsal(self) -> tuple[Builder, dict[str, Found]]:
@@ -98,12 +110,12 @@ class Snapshot:
         if self._run:
             self._run.close()
 
-# %% ../../nbs/11_explorer/05_session.ipynb #709b8841
+# %% ../../nbs/11_explorer/05_session.ipynb #95ad7eb7
 def overview(now: Snapshot) -> Answer:
     """The header and the list of runs."""
     dataset = now.dataset
     settings = dataset.settings
-    trimming = _FOR_LEROBOT if dataset.settings.rest_noise else _FOR_RUNS
+    trimming = _FOR_LEROBOT if dataset.settings.source else _FOR_RUNS
     with suppress(Refusal):  # A trial or a build says what is wrong with the settings file.
         settings = now.next_build.settings({})
     return {
@@ -186,13 +198,13 @@ def _as_it_is(now: Snapshot, run: str) -> tuple[int, int]:
     corrected = row.get("correct_steps") or 0
     return (row.get("steps") or 0) - corrected, corrected
 
-# %% ../../nbs/11_explorer/05_session.ipynb #c1428b99
+# %% ../../nbs/11_explorer/05_session.ipynb #0312ca40
 def trim(now: Snapshot, run: str, values: dict[str, Any]) -> Answer:
     """The steps kept, of the policy and of corrections, and each step's fate, under other thresholds."""
     opened = now.open(run)
     decided = {run: now.decided[run]}
     episodes = {run: opened.episode} if opened.episode else {}
-    builder = Builder(now.dataset, now.next_build.settings(values), episodes, decided)
+    builder = Builder(now.dataset, now.tried(values), episodes, decided)
     folder = now.dataset.run_folder(run)
     foreseen = forecast(builder, run, Found.at(folder or now.dataset.path / run))
     fates = {}
@@ -206,13 +218,13 @@ def trim(now: Snapshot, run: str, values: dict[str, Any]) -> Answer:
     left_out = "" if foreseen.reason.code is Code.OK else str(foreseen.reason)
     return {"now": _as_it_is(now, run), "tried": foreseen.steps, "fates": fates, "leftOut": left_out}
 
-# %% ../../nbs/11_explorer/05_session.ipynb #f0865af8
+# %% ../../nbs/11_explorer/05_session.ipynb #064fff7d
 def trim_all(now: Snapshot, values: dict[str, Any], start: int) -> Answer:
     """The steps of the next few runs from `start`, as the next build would keep them."""
     if start == 0:
         vars(now).pop("rehearsal", None)  # The recordings may have changed since the last count.
     builder, runs = now.rehearsal
-    builder = replace(builder, settings=now.next_build.settings(values))
+    builder = replace(builder, settings=now.tried(values))
     stems = sorted({*runs, *builder.episodes})
     deadline = time.monotonic() + PATIENCE
     tried = []
@@ -239,12 +251,12 @@ def save(now: Snapshot, values: dict[str, Any]) -> None:
     """Write them."""
     now.next_build.save(values)
 
-# %% ../../nbs/11_explorer/05_session.ipynb #b188c7ef
+# %% ../../nbs/11_explorer/05_session.ipynb #227fbbe2
 def cut(now: Snapshot, run: str, start: float, end: float, values: dict[str, Any], camera: str | None = None) -> Answer:
     """The steps that a further cut removes and the seam that it leaves. Times are seconds after the run's start."""
     opened = now.open(run)
     recording = opened.recording
-    settings = now.next_build.settings(values)
+    settings = now.tried(values)
     decided = now.decided[run]
     span = review.recorded_cut((recording.t0, recording.t1), start, end)
     plan = make_plan(recording, settings, replace(decided, cuts=[*decided.cuts, span]))
