@@ -60,21 +60,23 @@ def timeline_of(episode: Episode) -> Timeline:
     t = np.arange(len(state)) / (episode.meta.get("fps") or 10)
     return Timeline(t, state, stage, np.full(len(state), KEPT), episode.robot(state.shape[1]))
 
-# %% ../../nbs/10_report/02_charts.ipynb #d12ce9fc
+# %% ../../nbs/10_report/02_charts.ipynb #a8a2ca6e
 def as_shown(timeline: Timeline, settings: Settings) -> Timeline:
     """A timeline with its joints in degrees, or else in the dataset's own unit."""
-    if timeline.robot.units != "unknown":
+    robot = timeline.robot
+    if robot.units == "radians" or not (settings.source or settings.joint_scale):
         return timeline
-    return replace(timeline, state=timeline.state / np.where(timeline.robot.is_gripper, 1, settings.joint_scale or 1))
+    scale = np.where(robot.is_gripper, 1, settings.joint_scale or 1).astype(np.float32)
+    return replace(timeline, state=timeline.state / scale, robot=replace(robot, units="unknown"))
 
 # %% ../../nbs/10_report/02_charts.ipynb #dbc73104
 def with_unit(label: str, robot: Robot) -> str:
     """The label of an axis that shows joints."""
     return label if robot.units == "unknown" else f"{label} (°)"
 
-# %% ../../nbs/10_report/02_charts.ipynb #4a7f119b
+# %% ../../nbs/10_report/02_charts.ipynb #0a2b84e0
 def _short(name: str) -> str:
-    return name if len(name) <= 16 else f"{name[:6]}…{name[-9:]}"
+    return name if len(name) <= 18 else f"{name[:6]}…{name[-11:]}"
 
 # %% ../../nbs/10_report/02_charts.ipynb #b420c526
 def _spans(timeline: Timeline, flags: Bools) -> list[tuple[float, float]]:
@@ -133,7 +135,7 @@ def timeline_figure(timeline: Timeline, findings: Sequence[Finding] = ()) -> Fig
     bars.margins(x=0)
     return figure
 
-# %% ../../nbs/10_report/02_charts.ipynb #aa02a8b5
+# %% ../../nbs/10_report/02_charts.ipynb #de588a87
 def seconds_by_fate(episodes: Sequence[Episode]) -> dict[str, dict[str, float]]:
     """The seconds that met each fate, in all and for each stage. An older script's episode adds none."""
     seconds: dict[str, dict[str, float]] = defaultdict(lambda: dict.fromkeys(FATES, 0.0))
@@ -143,16 +145,17 @@ def seconds_by_fate(episodes: Sequence[Episode]) -> dict[str, dict[str, float]]:
                 seconds["all"][fate] += steps / episode.meta["fps"]
                 seconds[_STAGES[stage]][fate] += steps / episode.meta["fps"]
     stages = {stage: row for stage, row in seconds.items() if any(row.values())}
-    return stages if len(stages) != 2 else {"all": stages["all"]}  # One stage would only repeat the sum.
+    shown = list(stages) if len(stages) != 2 else ["all"]  # One stage would only repeat the sum.
+    return {stage: {fate: stages[stage][fate] for fate in FATES if stages["all"][fate]} for stage in shown}
 
-# %% ../../nbs/10_report/02_charts.ipynb #ebb88336
+# %% ../../nbs/10_report/02_charts.ipynb #76a4a5fb
 def time_figure(seconds: dict[str, dict[str, float]]) -> Figure:
     """A bar for each stage, divided by fate."""
     figure = new_figure(10.6, 0.9 + 0.27 * len(seconds))
     axes = figure.subplots()
     table = np.array([list(row.values()) for row in seconds.values()])
-    for at, (fate, colour) in enumerate(FATE_COLOURS.items()):
-        axes.barh(list(seconds), table[:, at], left=table[:, :at].sum(axis=1), color=colour, label=fate)
+    for at, fate in enumerate(seconds["all"]):
+        axes.barh(list(seconds), table[:, at], left=table[:, :at].sum(axis=1), color=FATE_COLOURS[fate], label=fate)
     axes.set(xlabel="recorded time (s)", ylim=(len(table) - 0.5, -0.5))
     figure.legend(loc="outside upper right", ncols=len(FATES), frameon=False)
     return figure

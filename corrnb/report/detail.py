@@ -168,7 +168,7 @@ def evidence(timeline: Timeline, found: Finding) -> list[int]:
 def _spread(steps: Sequence[int], count: int) -> list[int]:
     return [steps[round(at)] for at in np.linspace(0, len(steps) - 1, min(count, len(steps)))]
 
-# %% ../../nbs/10_report/03_detail.ipynb #aa97a380
+# %% ../../nbs/10_report/03_detail.ipynb #3e69ce7b
 def _drawing(subject: Subject, timeline: Timeline) -> Markup:
     kept = timeline.kept.tolist()
     shown = as_shown(timeline, subject.settings)
@@ -204,7 +204,7 @@ def _drawing(subject: Subject, timeline: Timeline) -> Markup:
         attempts=[(undone, followed, CORRECT in timeline.stage[followed]) for undone, followed in tried],
         gaps=all_gaps,
         pauses=pauses,
-        unit="" if timeline.robot.units == "unknown" else "°",
+        unit="" if shown.robot.units == "unknown" else "°",
         more=len(all_seams) > MOST_SEAMS or len(all_attempts) > MOST_ATTEMPTS,
         by_older_script=subject.episode and subject.episode.by_older_script,
         picture=lambda pixels, alt: image(simplejpeg.encode_jpeg(pixels, 72, colorsubsampling="420"), alt),

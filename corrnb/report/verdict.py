@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['MEANINGS', 'code_of', 'harm', 'title', 'worst_first', 'Concern', 'concerns', 'verdict']
 
-# %% ../../nbs/10_report/01_verdict.ipynb #3287d05b
+# %% ../../nbs/10_report/01_verdict.ipynb #3a8c0e7f
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -16,6 +16,18 @@ from ..reasons import Code, Finding, Reason
 _TITLES = {  # Each kind of finding in words, roughly by the harm that it does to training, worst first.
     "mixed_shapes": "The episodes differ in shape",
     "settings_mismatch": "Built with other settings",
+    "list_unreadable": "The list of episodes cannot be read",
+    "index_wrong": "The rows are numbered wrongly",
+    "totals_wrong": "The dataset's totals are wrong",
+    "not_finite": "A state or an action is not a number",
+    "video_shared": "Several episodes claim the same frames",
+    "task_mismatch": "The rows point at another task",
+    "units_differ": "In other units than the rest",
+    "gripper_reversed": "The gripper may be the other way round",
+    "rate_mismatch": "The timestamps contradict the stated rate",
+    "video_format": "A video is not what the dataset says",
+    "video_long": "A video has too many frames",
+    "video_shifted": "A video may have lost frames",
     "rewind_unlogged": "A rewind is missing from the log",
     "joint_units": "The joints seem to be in radians",
     "joint_jump": "A joint's reading jumps",
@@ -36,6 +48,12 @@ _TITLES = {  # Each kind of finding in words, roughly by the harm that it does t
     "correction_trimmed": "Trimming leaves little of a correction",
     "outlier": "Unlike the other episodes",
     "narrow_range": "A column hardly varies",
+    "video_short": "A video has too few frames",
+    "frame_index_wrong": "Rows may be lost or doubled",
+    "timestamps_uneven": "The timestamps are uneven",
+    "video_uneven": "The frames are not at their rows' times",
+    "info_wrong": "The dataset's description has a mistake",
+    "horizon_long": "Episodes are short for the action horizon",
     "stream_short": "The joints or the camera stop early",
     "stage_unknown": "A stage has an unknown name",
     "event_unknown": "Some rows are of an unknown type",
@@ -141,10 +159,18 @@ def _on_episodes(index: Mapping[str, Row], info: Mapping[str, Any]) -> tuple[str
         return "good", "Ready to train.", f"You accepted the warnings of {accepted} of {episodes}; there are no others."
     return "good", "Ready to train.", f"No check found anything in {episodes}."
 
-# %% ../../nbs/10_report/01_verdict.ipynb #f2f77c96
+# %% ../../nbs/10_report/01_verdict.ipynb #686af7ef
 def verdict(index: Mapping[str, Row], info: Mapping[str, Any]) -> tuple[str, str, str]:
     """A tone (good, warn or fail), a headline and a sentence or two."""
     tone, headline, sentence = _on_episodes(index, info)
-    if faulty := sum(code_of(row) in _FAULTS for row in index.values()):
-        sentence += f" The dataset lacks {counted(faulty, 'run')} that could not be read or built."
+    if not info.get("settings", {}).get("source"):
+        faulty = sum(code_of(row) in _FAULTS for row in index.values())
+        lacks = f" The dataset lacks {counted(faulty, 'run')} that could not be read or built." if faulty else ""
+        return tone, headline, sentence + lacks
+    unfit = sum(code_of(row) not in (Code.OK, Code.OUTCOME, Code.REJECTED) for row in index.values())
+    faults = [f"{counted(unfit, 'episode')} that failed a check or could not be read"] if unfit else []
+    if any(f["severity"] == "fail" for f in info.get("findings", [])):
+        faults.append("a fault in its own lists")
+    if faults and tone != "fail":
+        return "fail", "Do not train on the source.", f"It has {' and '.join(faults)}. Of what stays: {sentence}"
     return tone, headline, sentence

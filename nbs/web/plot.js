@@ -63,6 +63,7 @@ class Plot {
   /** `scene` has the view, the look, the findings' steps, the cuts as steps, and the fates of a trial. */
   setScene(scene) {
     this.scene = scene;
+    this.partings = partings([...scene.view.names, ...scene.view.gripperNames]);
     this.page();
   }
 
@@ -94,7 +95,7 @@ class Plot {
   place() {
     const { view, look } = this.scene;
     this.cursor.style.cssText = this.left(this.step + 0.5);
-    const line = (key, name, text) => html("div", { class: "cx-value", title: name }, key, span("", name), span("cx-number", text));
+    const line = (key, name, text) => html("div", { class: "cx-value", title: name }, key, span("cx-name", nameParts(name, ...this.partings.get(name))), span("cx-number", text));
     const joint = (column, at) => {
       const text = view.unit ? column[this.step]?.toFixed(1) + view.unit : column[this.step]?.toPrecision(3);
       return line(swatch(look.joints[at % look.joints.length]), view.names[at], text);
