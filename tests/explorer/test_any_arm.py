@@ -24,7 +24,7 @@ ROWS = 300
 
 
 def states(scale=1.0):
-    """Ten seconds, with a pause from 3 s to 6 s. One gripper closes by degrees before it, and the other at once after."""
+    """Ten seconds, with a pause from 3 s to 6 s. One gripper closes slowly before it, and the other at once after."""
     t = np.arange(ROWS) / 30
     joints = scale * sweep(np.interp(t, [0, 3, 6, 10], [0, 3, 3, 7]), 4)
     return np.column_stack([joints[:, :2], np.interp(t, [0.5, 1.5], [100, 0]), joints[:, 2:], t > 8])
