@@ -85,7 +85,7 @@ def made(request, project):
     """A dataset, and the name of its run whose barcodes start at 1000."""
     if request.param in ("frames", "video"):
         record(project.a)
-        return project.build(pictures=request.param).dataset, "pi05_a"
+        return project.build(pictures=request.param, cameras=list(CAMERAS)).dataset, "pi05_a"
     source = write_lerobot(project.path / "theirs")
     if request.param == "lerobot-v3":  # Its episodes share their video files.
         corrnb.clean(source, source := project.path / "v3", format="lerobot-v3", trim="none", report=False)
