@@ -178,11 +178,12 @@ def _with_report(result: BuildResult, settings: Settings) -> BuildResult:
         )
         return replace(result, notices=(*result.notices, notice), errors=result.errors + errors)
 
-# %% ../nbs/17_running/03_api.ipynb #59470976
+# %% ../nbs/17_running/03_api.ipynb #1940a51d
 def _source_settings(name: str, settings: Settings) -> dict[str, Any]:
     with suppress(Refusal):
         stored = Dataset(dataset_folder(name, settings)).info.get("settings", {})
         keys = {"source", "trim", "cameras", "grippers", "joint_units", *settings.of(Columns)} - {"rest_noise"}
+        keys -= settings.changed().keys()  # What the settings file says comes first.
         return {key: stored[key] for key in stored if key in keys} if stored.get("source") else {}
     return {}
 

@@ -5,10 +5,10 @@
 # %% auto #0
 __all__ = ['Forecast', 'as_built', 'forecast']
 
-# %% ../../nbs/09_building/10_forecast.ipynb #ae99a220
+# %% ../../nbs/09_building/10_forecast.ipynb #fa72c0d5
 from dataclasses import dataclass, replace
 
-from .builder import Builder, do_job, job_for
+from .builder import Builder, do_job, job_for, rejection
 from .job import Outcome, verdict
 from .matching import Found
 from ..dataset.episode import Episode
@@ -39,13 +39,13 @@ def _with_known_faults(outcome: Outcome, builder: Builder, stem: str, run: Found
     in_video = reason.code is Code.UNREADABLE and reason.subject.endswith(".mp4")
     return Outcome(reason) if in_video or reason.code is Code.VIDEO_SHORTER_THAN_LOG else outcome
 
-# %% ../../nbs/09_building/10_forecast.ipynb #48074f7e
+# %% ../../nbs/09_building/10_forecast.ipynb #fcf8b454
 def forecast(builder: Builder, stem: str, run: Found) -> Forecast:
     """What `builder` would make of a run."""
     if stem not in builder.whole and (old := builder.episodes.get(stem)) and old.whole():
         builder.whole[stem] = old
     job = replace(job_for(builder, stem, run), only_plan=True)
-    outcome = Outcome(Reason(Code.REJECTED)) if job.decided.rejected else do_job(job)
+    outcome = Outcome(reason) if (reason := rejection(job)) else do_job(job)
     outcome = _with_known_faults(outcome, builder, stem, run)
     if (timeline := outcome.timeline) and outcome.reason.code is Code.OK and not job.only_check:
         stages = timeline.stage[timeline.kept].tolist()

@@ -101,7 +101,7 @@ def test_a_typed_file_is_honoured_or_refused_but_never_passed_over(built):
         '{"decisions": [{"run": "pi05_a", "action": "rejcet"}]}',
         '{"decisions": [',
         "",
-        '{"corrnb_format": 2, "decisions": []}',
+        '{"corrnb_format": 99, "decisions": []}',
     ):
         path.write_text(bad)
         with pytest.raises(Refusal, match="review.json"):
