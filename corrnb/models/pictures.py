@@ -75,20 +75,19 @@ def _size(path: str | Path, data: bytes | None) -> Size:
 def _header_size(header: bytes) -> Size:
     return _size("", header)
 
-# %% ../../nbs/13_models/01_pictures.ipynb #a8c36f63
-def picture_size(path: str | Path, data: bytes | None = None) -> Size:
-    """The upright width and height, without decoding the picture. With `data`, `path` is only its name."""
+# %% ../../nbs/13_models/01_pictures.ipynb #19825557
+def picture_size(path: str | Path) -> Size:
+    """The upright width and height, without decoding the picture."""
     try:
-        if (start := data) is None:
-            with open(path, "rb", buffering=0) as file:  # noqa: PTH123 (It is quicker.)
-                start = file.read(4096)
+        with open(path, "rb", buffering=0) as file:  # noqa: PTH123 (It is quicker.)
+            start = file.read(4096)
         if start.startswith(b"\xff\xd8") and (end := start.find(b"\xff\xda")) > 0:  # A JPEG's scan begins there.
             return _header_size(start[: end + 14])
         if start.startswith(b"\x89PNG") and (end := start.find(b"IDAT")) > 0:  # Less the length of a PNG's pixels.
             return _header_size(start[: end - 4] + b"\0\0\0\0IDAT")
     except (OSError, ValueError):
         pass
-    return _size(path, data)
+    return _size(path, None)
 
 # %% ../../nbs/13_models/01_pictures.ipynb #b94d88a6
 def _eight_bits(picture: Image.Image) -> Image.Image:
@@ -116,9 +115,9 @@ def as_rgb(picture: Image.Image) -> Image.Image:
         picture = Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture.convert("RGBA"))
     return picture if picture.mode == "RGB" else picture.convert("RGB")
 
-# %% ../../nbs/13_models/01_pictures.ipynb #b86ff1bd
+# %% ../../nbs/13_models/01_pictures.ipynb #4eab542e
 def open_picture(path: str | Path, data: bytes | None = None, *, min_side: int | None = None) -> Image.Image:
-    """The decoded picture, upright and in RGB. Raises `UnreadablePicture`."""
+    """The decoded picture, upright and in RGB. With `data`, `path` is only its name. Raises `UnreadablePicture`."""
     with _opened(path, data) as picture:
         turn = _TURNS.get(_orientation(picture))
         if min_side and min_side < min(picture.size):

@@ -5,19 +5,19 @@
 # %% auto #0
 __all__ = ['CHART_SIZE', 'NAMED_LIMIT', 'MANIFESTS', 'PICTURES', 'Source', 'chart', 'Picture', 'collect']
 
-# %% ../../nbs/15_probe/03_pictures.ipynb #569d9c9b
+# %% ../../nbs/15_probe/03_pictures.ipynb #d7df482c
 import os
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from PIL import Image, ImageDraw, ImageFont
 
 from ..arrays import Size, parse_size
-from ..dataset.episode import FRAMES
-from ..dataset.reader import EPISODES, open_dataset
+from ..dataset.reader import EPISODES, Dataset, open_dataset
 from ..errors import Refusal
 from ..files import listing
 from ..models.manifest import progress, read_manifest
@@ -60,14 +60,14 @@ def chart(size: Size = CHART_SIZE) -> Image.Image:
             picture.paste(panels[(column + 2 * row) % len(panels)], (left, top))
     return picture
 
-# %% ../../nbs/15_probe/03_pictures.ipynb #f94f85cd
+# %% ../../nbs/15_probe/03_pictures.ipynb #e5a55533
 @dataclass(frozen=True)
 class Picture:
     """A picture's upright size, or why it has none."""
 
     name: str
     size: Size | None
-    content: Path | Image.Image | None = None  # None for a bare size.
+    content: Path | Image.Image | Callable[[], bytes] | None = None  # None for a bare size.
     error: str | None = None
     named: bool = False  # Given by itself, not found in a collection.
 
@@ -76,6 +76,8 @@ class Picture:
         if isinstance(self.content, Path):
             with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
                 return open_picture(self.content)
+        if callable(self.content):
+            return open_picture(self.name, self.content())
         return as_rgb(self.content) if self.content else chart(self.size or CHART_SIZE)
 
 # %% ../../nbs/15_probe/03_pictures.ipynb #9ff9b862
@@ -90,18 +92,24 @@ def _read(path: Path, named: bool = False) -> Picture:
         return Picture(str(path), None, error=str(error), named=named)
     return Picture(str(path), size, path, named=named)
 
-# %% ../../nbs/15_probe/03_pictures.ipynb #a0ff419c
-def _frames(dataset: str | Path) -> Iterator[Picture]:
-    episodes = open_dataset(dataset).episodes()
-    return (_read(frame) for episode in episodes for frame in listing(episode.path / FRAMES))
+# %% ../../nbs/15_probe/03_pictures.ipynb #a775b390
+def _frames(dataset: Dataset) -> Iterator[Picture]:
+    for episode in dataset.episodes():
+        for camera in episode.cameras:
+            if episode.storage == "frames":
+                yield from map(_read, listing(episode.frame(0, camera).parent))
+                continue
+            for step in range(episode.meta["steps"]):  # They are in a video, whose size is known.
+                name = f"{episode.path}, {camera} camera, step {step}"
+                yield Picture(name, episode.size(camera), partial(episode.picture, step, camera))
 
-# %% ../../nbs/15_probe/03_pictures.ipynb #21620c31
+# %% ../../nbs/15_probe/03_pictures.ipynb #231b0445
 def _walk(folder: Path, seen: set[Path]) -> Iterator[Picture]:
     if (real := folder.resolve()) in seen:  # Links can form a loop.
         return
     seen.add(real)
     if (folder / EPISODES).is_dir():
-        yield from _frames(folder)
+        yield from _frames(open_dataset(folder))
         return
     try:
         entries = listing(folder)
@@ -121,7 +129,7 @@ def _listed(path: Path) -> Iterator[Picture]:
     for problem in manifest.problems:
         yield Picture(f"{path}, sample {problem.position}", None, error=f"{problem.cause}: {problem.detail}")
 
-# %% ../../nbs/15_probe/03_pictures.ipynb #ea254e0b
+# %% ../../nbs/15_probe/03_pictures.ipynb #cef7a705
 def _pictures(source: Source, position: int) -> list[Picture]:
     named = position < NAMED_LIMIT
     if isinstance(source, Image.Image):
@@ -131,7 +139,7 @@ def _pictures(source: Source, position: int) -> list[Picture]:
     path = Path(os.path.expanduser(source))  # noqa: PTH111 (It leaves an unknown `~name` alone.)
     if not path.exists():
         try:
-            found = _frames(str(source))
+            found = _frames(open_dataset(str(source)))
         except Refusal:
             advice = "Give a picture, a folder, a VQA manifest, or a built dataset."
             raise Refusal(f"{source} does not exist. {advice}") from None

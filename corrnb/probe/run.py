@@ -29,7 +29,7 @@ from ..errors import Refusal, printable
 from ..extras import require
 from ..files import project_root
 from ..models.manifest import progress
-from ..models.pictures import UnreadablePicture, embedded
+from ..models.pictures import embedded
 from ..models.processors import MODEL_FILE, PROCESSOR_FILE, Config, find_config, whole_number
 from ..pages import Section, image, png, render, save_page
 from .families import CHANGES, Measurement, Qwen, area
@@ -246,7 +246,7 @@ def terminal_text(results: Sequence[Probe]) -> str:
     """Everything that the terminal shows."""
     return str(_render("probe/report.txt", results, aligned=_aligned, printable=printable)).strip()
 
-# %% ../../nbs/15_probe/05_probe.ipynb #a902f9f7
+# %% ../../nbs/15_probe/05_probe.ipynb #de4f7ec4
 def _examples(result: Probe) -> Iterator[tuple[Picture, Image.Image]]:
     usable = {at: found for at, found in enumerate(result.images) if not found.error}
     lost = {at: found.lost for at, found in usable.items()}
@@ -256,7 +256,7 @@ def _examples(result: Probe) -> Iterator[tuple[Picture, Image.Image]]:
     for at in dict.fromkeys([*list(usable)[:1], *extremes, *usable]):
         picture = result.pictures[at]
         if len(shown) < 3 and (kind := at if picture.named else picture.size) not in shown:
-            with contextlib.suppress(UnreadablePicture):  # Its header was sound, and the figures rest only on that.
+            with contextlib.suppress(Refusal):  # Its header was sound, and the figures rest only on that.
                 yield picture, picture.open()
                 shown.add(kind)
 

@@ -23,7 +23,7 @@ from ..dataset.episode import Episode, read_stored
 from ..dataset.identity import fingerprint, fingerprints
 from ..dataset.reader import EPISODES, Dataset
 from ..dataset.review import RunDecisions, decisions_by_run, read_decisions
-from ..errors import Refusal
+from ..errors import Refusal, quoted
 from ..files import check_format, inside, write_json, write_whole
 from ..models.manifest import progress
 from ..pages import render
@@ -152,7 +152,7 @@ def held_out(rewound: Mapping[str, bool], share: float, seed: int) -> set[str]:
     count = max(wanted, total - len(common))
     return {*rare[:count], *common[: total - count]}
 
-# %% ../../nbs/14_vqa/05_questions.ipynb #f01d72cd
+# %% ../../nbs/14_vqa/05_questions.ipynb #817ec94e
 @dataclass(frozen=True)
 class Options:
     """How questions are chosen."""
@@ -161,10 +161,13 @@ class Options:
     validation: float = 0.2  # The share of runs that is held out.
     per_answer: int = 8  # The most samples from one run for each answer to each question.
     margin: float = 0.5  # Seconds kept clear of a change.
+    cameras: tuple[str, ...] = ()  # Each sample gets a picture from each of these.
 
     def __post_init__(self) -> None:
         if not 0 <= self.validation < 1:
             raise Refusal(f"--validation is {self.validation:g}. Give a share from 0 to below 1, such as 0.2.")
+        if len(set(self.cameras)) < len(self.cameras):
+            raise Refusal(f"--cameras is {','.join(self.cameras)}. Name each camera once.")
         if self.per_answer < 1:
             raise Refusal(f"--per-answer is {self.per_answer}. Give 1 or more.")
         if not 0 <= self.margin < 1:
@@ -187,38 +190,49 @@ def _trusted_folder(dataset: Dataset, episode: Episode, decided: RunDecisions, m
             raise Refusal(f"its pictures may not match its logs ({finding['code']})")
     return folder
 
-# %% ../../nbs/14_vqa/05_questions.ipynb #a8aa1e62
+# %% ../../nbs/14_vqa/05_questions.ipynb #d0a24339
+def _step_times(episode: Episode, cameras: Sequence[str]) -> Floats:
+    """When each step was recorded, or a refusal of an episode that cannot show these cameras."""
+    if absent := [camera for camera in cameras if camera not in episode.cameras]:
+        raise Refusal(f"it has no camera {absent[0]!r}, only {quoted(episode.cameras)}. See the setting `cameras`")
+    if (timeline := episode.timeline()) is None:
+        raise Refusal("an older script wrote it, so the times of its steps are not known. Build it again")
+    return timeline.t[timeline.kept]
+
+# %% ../../nbs/14_vqa/05_questions.ipynb #8f5295e6
 def _ask(dataset: Dataset, episode: Episode, decided: RunDecisions, options: Options, out: Path) -> list[Record]:
     """Choose a run's samples and write their pictures."""
     folder = _trusted_folder(dataset, episode, decided, options.margin)
     stem, settings = episode.stem, dataset.settings
     recording = dataset.recording(stem)
-    moments = np.unique((recording.frames.times - recording.frames.times[0]) // SPACING, return_index=True)[1]
-    times, frames = recording.frames.times[moments], recording.frames.numbers[moments].tolist()
+    times = _step_times(episode, options.cameras) if options.cameras else recording.frames.times
+    moments = np.unique((times - times[0]) // SPACING, return_index=True)[1]
+    numbers = (moments if options.cameras else recording.frames.numbers[moments]).tolist()
+    times = times[moments]
     pose = poses(recording, times, settings)
-    records = [
-        {
-            "image": f"{PICTURES}/{stem}/{frames[at]:06d}.jpg",
-            "question": RULES[rule].question,
-            "answer": str(answers[at]),
-            "run": stem,
-            "time": round(float(times[at]) - recording.t0, 3),
-            "frame": frames[at],
-            "rule": rule,
-        }
-        for rule, answers in answers_at(recording, times, settings, decided.cuts, options.margin).items()
-        for at in balanced(answers, pose, RULES[rule], options.per_answer, f"{options.seed}/{stem}/{rule}")
-    ]
+    records = []
+    files = {}  # For each frame or step, a file for each camera.
+    for rule, answers in answers_at(recording, times, settings, decided.cuts, options.margin).items():
+        for at in balanced(answers, pose, RULES[rule], options.per_answer, f"{options.seed}/{stem}/{rule}"):
+            time = round(float(times[at]) - recording.t0, 3)
+            names = [f"{camera}_{time:09.3f}" for camera in options.cameras] or [f"{numbers[at]:06d}"]
+            files[numbers[at]] = paths = [f"{PICTURES}/{stem}/{name}.jpg" for name in names]
+            record = {"image": paths if len(paths) > 1 else paths[0], "question": RULES[rule].question}
+            origin = {"run": stem, "time": time, "step" if options.cameras else "frame": numbers[at], "rule": rule}
+            records.append({**record, "answer": str(answers[at]), **origin})
     if not records:
         raise Refusal("no question has a sure moment for each of its answers")
 
     def encode(position: int, frame: av.VideoFrame) -> bytes:
         return make_picture(frame, settings.image_side, settings.jpeg_quality).jpeg
 
-    names = {record["frame"]: out / str(record["image"]) for record in records}
-    for position, jpeg in read_frames(folder / VIDEO, names, encode).items():
-        names[position].parent.mkdir(parents=True, exist_ok=True)
-        write_whole(names[position], jpeg)
+    views = [episode.pictures(files, camera) for camera in options.cameras] or [
+        read_frames(folder / VIDEO, files, encode)
+    ]
+    (out / PICTURES / stem).mkdir(parents=True, exist_ok=True)
+    for number, paths in files.items():
+        for path, pictures in zip(paths, views, strict=True):
+            write_whole(out / path, pictures[number])
     return records
 
 # %% ../../nbs/14_vqa/05_questions.ipynb #46a1c614
@@ -246,7 +260,7 @@ def _write(out: Path, splits: dict[str, list[Record]], info: dict[str, Any]) -> 
     for split, path in staged.items():
         path.replace(out / f"{split}.json")
 
-# %% ../../nbs/14_vqa/05_questions.ipynb #d926a658
+# %% ../../nbs/14_vqa/05_questions.ipynb #fdc3ca02
 def make(dataset: Dataset, options: Options, out: str | Path | None = None) -> str:
     """Write the manifests and their pictures, by default to `{data_root}/vqa/{dataset}`, and say what they hold."""
     out = Path(out).expanduser() if out else dataset.path.parent.parent / "vqa" / dataset.name
@@ -267,7 +281,8 @@ def make(dataset: Dataset, options: Options, out: str | Path | None = None) -> s
     splits: dict[str, list[Record]] = {split: [] for split in SPLITS}
     for stem, records in runs.items():
         splits["validation" if stem in validation else "train"] += records
-    info = {"corrnb_format": FORMAT, "dataset": dataset.name, "labels": "from the runs' logs", **vars(options)}
+    info = {"corrnb_format": FORMAT, "dataset": dataset.name, "labels": "from the runs' logs"}
+    info |= {name: value for name, value in vars(options).items() if value != ()}
     info |= {"simulated": dataset.simulated, "skipped": skipped}
     _write(out, splits, info)
     return str(render("vqa/made.txt", info=info, rules=RULES, path=out, **splits)).strip("\n")

@@ -5,7 +5,9 @@ import os
 
 import pytest
 from PIL import Image, ImageFile
+from support import write_run
 
+from corrnb import build, open_dataset
 from corrnb.errors import Refusal
 from corrnb.models import pictures
 from corrnb.models.processors import IMAGE_FILE, find_config
@@ -87,6 +89,15 @@ def test_a_built_dataset_gives_its_frames_and_nothing_else(built, source):
     assert [picture.size for picture in collect([source], [])] == [(96, 72)] * steps
     with pytest.raises(Refusal, match="mien does not exist"):
         collect(["mien"], [])
+
+
+def test_a_dataset_without_loose_pictures_is_probed_too(models, tmp_path):
+    write_run(tmp_path / "runs")
+    options = {"pictures": "video", "image_side": 96, "workers": 1, "report": False, "progress": False}
+    built = build("d", data_root=tmp_path, runs_root=tmp_path / "runs", **options)
+    result = probe(models / "siglip", built.path)
+    assert [found.source for found in result.images] == [(96, 72)] * open_dataset(built.path).index["pi05_a"]["steps"]
+    assert result.seen(5).size == (224, 224) and "Rebuilt from" in result._repr_html_()
 
 
 def test_a_torn_file_is_a_row_and_does_not_stop_the_report(models, tmp_path):

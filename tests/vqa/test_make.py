@@ -8,7 +8,7 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from support import REWIND, T0, barcode, snapshot, write_run
+from support import REWIND, T0, barcode, barcoded, snapshot, write_run, write_video
 
 from corrnb.api import build
 from corrnb.cli.main import main
@@ -143,6 +143,34 @@ def test_a_pause_gives_one_picture(root):
     assert max(Counter(rules).values()) == 1
 
 
+@pytest.mark.parametrize("storage", ["frames", "video"])
+def test_the_wrist_camera_shows_the_same_moments(tmp_path, capsys, tokenizer, clip, storage):
+    from corrnb.vqa import VQADataset
+
+    recording = write_run(tmp_path / "runs", seconds=20, gripper=[(11, 1), (17, 0)], **REWIND) / "recording"
+    write_video(recording / "wrist.mp4", (barcoded(number + 400, (96, 96)) for number in range(301)))
+    for ending in ("_frame_log.csv", "_meta.json"):
+        shutil.copy(recording / f"top{ending}", recording / f"wrist{ending}")
+    settings = {"cameras": "top,wrist", "pictures": storage, "image_side": 96, "workers": 1, "report": False}
+    build("d", data_root=tmp_path, runs_root=tmp_path / "runs", progress=False, **settings)
+
+    assert make(tmp_path, "--cameras", "wrist, top") == 0
+    records, _ = written(tmp_path)
+    assert {record["rule"] for record in records} == set(RULES) - {"about_to_rewind"}
+    for record in records:
+        wrist, top = (barcode(tmp_path / "vqa/d" / name) for name in record["image"])
+        assert wrist - 400 == top == pytest.approx(record["time"] * 15, abs=1)
+        if record["rule"] == "gripper_closed":
+            assert (record["answer"] == "yes") == (11 < record["time"] < 17)
+    assert VQADataset(tmp_path / "vqa/d/train.json", tokenizer, clip)[0]["pixel_values"].shape == (2, 3, 32, 32)
+
+    assert make(tmp_path, "--cameras", "wrist") == 0
+    assert [record["image"] for record in written(tmp_path)[0]] == [record["image"][0] for record in records]
+    assert make(tmp_path) == 0 and {record["rule"] for record in written(tmp_path)[0]} == set(RULES)
+    assert make(tmp_path, "--cameras", "hand") == 2
+    assert "no camera 'hand', only 'top', 'wrist'" in capsys.readouterr().err
+
+
 def test_an_edited_manifest_is_not_overwritten(root, capsys):
     make(root)
     (root / "vqa/d/train.json").write_text("[]")
@@ -156,6 +184,7 @@ def test_an_edited_manifest_is_not_overwritten(root, capsys):
     [
         (["--validation", "20"], "--validation is 20"),
         (["--margin", "nan"], "--margin is nan"),
+        (["--cameras", "top,top"], "each camera once"),
         (["--per-answer", "0"], "--per-answer is 0"),
         (["--out", "data/datasets/d/raw_episodes/q"], "only read"),
         (["--out", "data/runs/pi05_r1"], "only read"),
