@@ -28,12 +28,10 @@ from ..files import check_format, inside, write_json, write_whole
 from ..models.manifest import progress
 from ..pages import render
 from ..reasons import LeftOut
-from ..recording.layout import VIDEO
 from ..recording.run import Recording
 from ..settings.values import Settings
 from ..steps.timeline import MODEL, make_timeline, stage_at, usable, within
 from ..video.pictures import make_picture
-from ..video.reading import read_frames
 
 FORMAT = 1
 INFO, PICTURES, SPLITS = "made.json", "pictures", ("train", "validation")
@@ -70,9 +68,11 @@ def _gaps(times: Floats, events: Floats) -> tuple[Floats, Floats]:
 def _yes_no(yes: Bools, no: Bools) -> Answers:
     return np.select([yes, no], ["yes", "no"], "")
 
-# %% ../../nbs/14_vqa/05_questions.ipynb #731fccb8
+# %% ../../nbs/14_vqa/05_questions.ipynb #e08b6dc8
 def _gripper(recording: Recording, times: Floats, clear: Bools, ahead: Floats, margin: float) -> dict[str, Answers]:
     states = recording.states
+    if states.gripper.shape[1] != 1:  # "The gripper" would name none, or either of two.
+        return {}
     commands = np.append(0.0, states.gripper)
     sides = np.select([commands <= 0.25, commands >= 0.75], [0, 1], -1)  # Half closed is neither.
     changes = np.flatnonzero(np.diff(sides))
@@ -173,9 +173,9 @@ class Options:
         if not 0 <= self.margin < 1:
             raise Refusal(f"--margin is {self.margin:g}. Give seconds from 0 to below 1, such as 0.5.")
 
-# %% ../../nbs/14_vqa/05_questions.ipynb #2d1348d9
-def _trusted_folder(dataset: Dataset, episode: Episode, decided: RunDecisions, margin: float) -> Path:
-    """The run's folder, or a refusal of this one run."""
+# %% ../../nbs/14_vqa/05_questions.ipynb #e580f136
+def _check_run(dataset: Dataset, episode: Episode, decided: RunDecisions, margin: float) -> None:
+    """Refuse this one run if its answers could not be trusted."""
     row = dataset.index.get(episode.stem, {})
     folder = dataset.run_folder(episode.stem)
     if decided.rejected or not row.get("used", True):
@@ -188,7 +188,6 @@ def _trusted_folder(dataset: Dataset, episode: Episode, decided: RunDecisions, m
         late = finding["code"] == "camera_latency" and abs(finding["value"] or math.inf) >= margin
         if late or finding["code"] in ("frozen_camera", "rewind_unlogged"):
             raise Refusal(f"its pictures may not match its logs ({finding['code']})")
-    return folder
 
 # %% ../../nbs/14_vqa/05_questions.ipynb #d0a24339
 def _step_times(episode: Episode, cameras: Sequence[str]) -> Floats:
@@ -199,10 +198,10 @@ def _step_times(episode: Episode, cameras: Sequence[str]) -> Floats:
         raise Refusal("an older script wrote it, so the times of its steps are not known. Build it again")
     return timeline.t[timeline.kept]
 
-# %% ../../nbs/14_vqa/05_questions.ipynb #8f5295e6
+# %% ../../nbs/14_vqa/05_questions.ipynb #2a44a661
 def _ask(dataset: Dataset, episode: Episode, decided: RunDecisions, options: Options, out: Path) -> list[Record]:
     """Choose a run's samples and write their pictures."""
-    folder = _trusted_folder(dataset, episode, decided, options.margin)
+    _check_run(dataset, episode, decided, options.margin)
     stem, settings = episode.stem, dataset.settings
     recording = dataset.recording(stem)
     times = _step_times(episode, options.cameras) if options.cameras else recording.frames.times
@@ -227,7 +226,7 @@ def _ask(dataset: Dataset, episode: Episode, decided: RunDecisions, options: Opt
         return make_picture(frame, settings.image_side, settings.jpeg_quality).jpeg
 
     views = [episode.pictures(files, camera) for camera in options.cameras] or [
-        read_frames(folder / VIDEO, files, encode)
+        recording.frames.footage.read(files, encode)
     ]
     (out / PICTURES / stem).mkdir(parents=True, exist_ok=True)
     for number, paths in files.items():
@@ -260,10 +259,14 @@ def _write(out: Path, splits: dict[str, list[Record]], info: dict[str, Any]) -> 
     for split, path in staged.items():
         path.replace(out / f"{split}.json")
 
-# %% ../../nbs/14_vqa/05_questions.ipynb #fdc3ca02
+# %% ../../nbs/14_vqa/05_questions.ipynb #6edff1a5
 def make(dataset: Dataset, options: Options, out: str | Path | None = None) -> str:
     """Write the manifests and their pictures, by default to `{data_root}/vqa/{dataset}`, and say what they hold."""
     out = Path(out).expanduser() if out else dataset.path.parent.parent / "vqa" / dataset.name
+    if dataset.settings.source:
+        raise Refusal(
+            f"{dataset.path} comes from a LeRobot dataset, which has no logs to answer from. Give one of runs."
+        )
     _check_place(out, dataset)
     decisions = decisions_by_run(read_decisions(dataset.path))
     runs: dict[str, list[Record]] = {}

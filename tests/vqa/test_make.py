@@ -8,8 +8,10 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from support import REWIND, T0, barcode, barcoded, snapshot, write_run, write_video
+from lerobot_data import write_lerobot
+from support import REWIND, T0, barcode, barcoded, snapshot, sweep, write_run, write_video
 
+from corrnb import Recorder
 from corrnb.api import build
 from corrnb.cli.main import main
 from corrnb.dataset.reader import open_dataset
@@ -169,6 +171,29 @@ def test_the_wrist_camera_shows_the_same_moments(tmp_path, capsys, tokenizer, cl
     assert make(tmp_path) == 0 and {record["rule"] for record in written(tmp_path)[0]} == set(RULES)
     assert make(tmp_path, "--cameras", "hand") == 2
     assert "no camera 'hand', only 'top', 'wrist'" in capsys.readouterr().err
+
+
+def test_two_grippers_are_not_asked_about_and_the_main_camera_may_be_any(tmp_path):
+    arm = {"joints": ["a", "b", "c"], "grippers": ["left", "right"]}
+    with Recorder(tmp_path / "runs/pi05_a", **arm, fps=20) as recorder:
+        for tick in range(301):
+            recorder.joints(sweep(tick / 20, 3), tick / 20)
+            recorder.frame(barcoded(tick), tick / 20)
+            recorder.frame(barcoded(400 + tick), tick / 20, camera="wrist")
+        recorder.gripper(True, 4, name="left")
+        recorder.gripper(True, 9, name="right")
+        recorder.outcome("success")
+    build("d", data_root=tmp_path, runs_root=tmp_path / "runs", cameras="wrist", report=False, workers=1, **arm)
+    assert make(tmp_path) == 0
+    records, _ = written(tmp_path)
+    assert {record["rule"] for record in records} == {"progress"}
+    assert all(barcode(tmp_path / "vqa/d" / record["image"]) == 400 + record["frame"] for record in records)
+
+
+def test_a_lerobot_source_is_refused(tmp_path, capsys):
+    write_lerobot(tmp_path / "theirs")
+    build("d", data_root=tmp_path, source=tmp_path / "theirs", report=False, workers=1)
+    assert make(tmp_path) == 2 and "comes from a LeRobot dataset" in capsys.readouterr().err
 
 
 def test_an_edited_manifest_is_not_overwritten(root, capsys):
