@@ -38,7 +38,7 @@ def section(template: str, dataset: Dataset, **values: Any) -> Section:
     }
     return Section(render(f"report/{template}.html", dataset=dataset, **shared | values))
 
-# %% ../../nbs/10_report/04_report.ipynb #1ecf8094
+# %% ../../nbs/10_report/04_report.ipynb #0a3237b0
 class Report:
     """The report on a dataset as it stands."""
 
@@ -55,13 +55,19 @@ class Report:
     def verdict(self) -> Section:
         """The verdict and what to look at first."""
         source = self.source
+        episodes = source.episodes()
         return section(
             "verdict",
             source,
             drawings=self._drawings,
             totals=totals_in_words(source.index, source.settings.fps),
             interrupted=source.interrupted and interruption(source),
-            assumed=Counter(what for episode in source.episodes() for what in episode.meta.get("assumed", [])),
+            assumed=Counter(what for episode in episodes for what in episode.meta.get("assumed", [])),
+            trimmed=sum(
+                fates["pauses"] + fates["creeping"]
+                for episode in episodes
+                for fates in episode.record.get("fates", {}).values()
+            ),
             concerns=concerns(reviewed(source), source.info),
         )
 

@@ -159,7 +159,7 @@ def _on_episodes(index: Mapping[str, Row], info: Mapping[str, Any]) -> tuple[str
         return "good", "Ready to train.", f"You accepted the warnings of {accepted} of {episodes}; there are no others."
     return "good", "Ready to train.", f"No check found anything in {episodes}."
 
-# %% ../../nbs/10_report/01_verdict.ipynb #686af7ef
+# %% ../../nbs/10_report/01_verdict.ipynb #c1d6088e
 def verdict(index: Mapping[str, Row], info: Mapping[str, Any]) -> tuple[str, str, str]:
     """A tone (good, warn or fail), a headline and a sentence or two."""
     tone, headline, sentence = _on_episodes(index, info)
@@ -173,4 +173,9 @@ def verdict(index: Mapping[str, Row], info: Mapping[str, Any]) -> tuple[str, str
         faults.append("a fault in its own lists")
     if faults and tone != "fail":
         return "fail", "Do not train on the source.", f"It has {' and '.join(faults)}. Of what stays: {sentence}"
+    if faults:
+        return tone, headline, f"{sentence} The source has {' and '.join(faults)}."
+    if aside := sum(code_of(row) in (Code.OUTCOME, Code.REJECTED) for row in index.values()):
+        sentence += f" The source also has {counted(aside, 'episode')} that failed or that you dropped."
+        sentence += " Only a clean copy is without those." if tone != "fail" else ""
     return tone, headline, sentence

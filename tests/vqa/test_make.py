@@ -175,7 +175,7 @@ def test_the_wrist_camera_shows_the_same_moments(tmp_path, capsys, tokenizer, cl
 
 def test_two_grippers_are_not_asked_about_and_the_main_camera_may_be_any(tmp_path):
     arm = {"joints": ["a", "b", "c"], "grippers": ["left", "right"]}
-    with Recorder(tmp_path / "runs/pi05_a", **arm, fps=20) as recorder:
+    with Recorder(tmp_path / "runs/pi05_a", **arm, cameras=["top", "wrist"], fps=20) as recorder:
         for tick in range(301):
             recorder.joints(sweep(tick / 20, 3), tick / 20)
             recorder.frame(barcoded(tick), tick / 20)
