@@ -5,15 +5,18 @@
 # %% auto #0
 __all__ = ['Forecast', 'as_built', 'forecast']
 
-# %% ../../nbs/09_building/10_forecast.ipynb #fa72c0d5
+# %% ../../nbs/09_building/10_forecast.ipynb #fda2ced8
 from dataclasses import dataclass, replace
 
 from .builder import Builder, do_job, job_for, rejection
-from .job import Outcome, verdict
+from .job import Job, Outcome, verdict
 from .matching import Found
+from .plan import by_findings
 from ..dataset.episode import Episode
-from ..reasons import Code, Reason
+from ..reasons import Code, Reason, softened
 from ..steps.timeline import CORRECT, MODEL, Timeline
+
+_FAILED_BY_PICTURES = ("video_mismatch", "picture_quality", "joints_stuck")
 
 # %% ../../nbs/09_building/10_forecast.ipynb #1e298308
 @dataclass(frozen=True)
@@ -30,23 +33,27 @@ def as_built(episode: Episode) -> Forecast:
     corrected = episode.meta.get("correct_steps") or 0
     return Forecast(Reason(Code.OK), ((episode.meta.get("steps") or 0) - corrected, corrected))
 
-# %% ../../nbs/09_building/10_forecast.ipynb #220a4851
-def _with_known_faults(outcome: Outcome, builder: Builder, stem: str, run: Found) -> Outcome:
-    note = builder.notes.get(stem, {})
+# %% ../../nbs/09_building/10_forecast.ipynb #f8091f7f
+def _with_known_faults(outcome: Outcome, builder: Builder, job: Job, run: Found) -> Outcome:
+    note = builder.notes.get(job.stem, {})
     if outcome.reason.code is not Code.OK or "last" not in note or note.get("recording") != run.identity:
         return outcome
     reason = Reason.parse(note["last"]["reason"])
+    if reason.code is Code.CHECK:
+        seen = [found for found in note["last"]["findings"] if found["code"] in _FAILED_BY_PICTURES]
+        accepted = job.decided.accepted if job.settings.checks == "fail" else None
+        return replace(outcome, reason=by_findings(softened(seen, accepted)))
     in_video = reason.code is Code.UNREADABLE and reason.subject.endswith(".mp4")
     return Outcome(reason) if in_video or reason.code is Code.VIDEO_SHORTER_THAN_LOG else outcome
 
-# %% ../../nbs/09_building/10_forecast.ipynb #fcf8b454
+# %% ../../nbs/09_building/10_forecast.ipynb #c8d52efc
 def forecast(builder: Builder, stem: str, run: Found) -> Forecast:
     """What `builder` would make of a run."""
     if stem not in builder.whole and (old := builder.episodes.get(stem)) and old.whole():
         builder.whole[stem] = old
     job = replace(job_for(builder, stem, run), only_plan=True)
     outcome = Outcome(reason) if (reason := rejection(job)) else do_job(job)
-    outcome = _with_known_faults(outcome, builder, stem, run)
+    outcome = _with_known_faults(outcome, builder, job, run)
     if (timeline := outcome.timeline) and outcome.reason.code is Code.OK and not job.only_check:
         stages = timeline.stage[timeline.kept].tolist()
         return Forecast(outcome.reason, (stages.count(MODEL), stages.count(CORRECT)), timeline)

@@ -6,7 +6,7 @@
 __all__ = ['RULES', 'PICTURE_RULES', 'Job', 'Outcome', 'built_from', 'lost_files', 'Verdict', 'verdict', 'shaping',
            'settings_mismatch']
 
-# %% ../../nbs/09_building/02_job.ipynb #8b3a2415
+# %% ../../nbs/09_building/02_job.ipynb #b0cf4102
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -24,7 +24,7 @@ from ..settings.values import Columns, Reading, RunChecks, Settings, Stepping
 from ..steps.timeline import Timeline
 
 RULES = 2  # Raise this when a rule changes what a run gives, so that the next build redoes every run.
-PICTURE_RULES = 1  # Raise this too when a frame would give another picture, so that none is used again.
+PICTURE_RULES = 2  # Raise this too when a frame would give another picture, so that none is used again.
 
 _SOURCE_LOST = (Code.MISSING, Code.UNREADABLE, Code.VIDEO_SHORTER_THAN_LOG)
 _USERS_WORD = (Code.OUTCOME, Code.NO_RECORDING, Code.REJECTED)

@@ -5,11 +5,11 @@
 # %% auto #0
 __all__ = ['Plan', 'by_findings', 'make_plan']
 
-# %% ../../nbs/09_building/01_plan.ipynb #9fdae6ed
+# %% ../../nbs/09_building/01_plan.ipynb #97b8ac27
 from dataclasses import dataclass, field
 
 from ..arrays import Spans
-from ..checks import logs, motion
+from ..checks import logs, motion, readings
 from ..dataset.review import RunDecisions
 from ..reasons import Code, Finding, Reason, over_cameras, softened
 from ..recording.run import Recording
@@ -32,7 +32,7 @@ class Plan:
         """The main camera's frames."""
         return next(iter(self.pairings.values()), None)
 
-# %% ../../nbs/09_building/01_plan.ipynb #62525938
+# %% ../../nbs/09_building/01_plan.ipynb #f3467f6a
 def _checked(
     recording: Recording, timeline: Timeline, pairings: dict[str, Pairing], settings: Settings, cuts: Spans
 ) -> list[Finding]:
@@ -44,6 +44,8 @@ def _checked(
         *motion.joint_units(recording, settings),
         *motion.joint_gap(recording, timeline, settings),
         *motion.joint_jump(recording, settings, cuts),
+        *readings.joint_dropout(recording, settings, cuts),
+        *readings.joint_wrap(recording, timeline),
         *over_cameras({name: motion.frame_lag(timeline, one, settings) for name, one in pairings.items()}),
         *motion.seam_jump(timeline, settings),
         *motion.seam_gripper(timeline),

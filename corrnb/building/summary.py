@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['mixed_shapes', 'changed_runs', 'changed_settings', 'card', 'close_build']
 
-# %% ../../nbs/09_building/07_summary.ipynb #4a529851
+# %% ../../nbs/09_building/07_summary.ipynb #f55b0e02
 from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
@@ -16,7 +16,7 @@ import numpy as np
 
 from .builder import Builder
 from .job import settings_mismatch
-from ..checks.across import across_episodes, narrow_range
+from ..checks.across import Profile, across_episodes, narrow_range, outlier_groups
 from ..dataset import store
 from ..dataset.episode import FORMAT, WIDER_FORMAT, Episode
 from ..dataset.identity import digest_of, signals
@@ -32,14 +32,19 @@ _WORKED_OUT_AGAIN = ("camera_moved", "outlier", "duplicate", "settings_mismatch"
 _NOT_STORED = ("data_root", "runs_root", "demo", "workers", "scheduler", "check_with", "report", "drop")
 _MOST_STEPS = 4_000_000  # Quantiles of a larger dataset come from evenly spaced steps, and each episode's extremes.
 
-# %% ../../nbs/09_building/07_summary.ipynb #fd9ba479
-def _compared(builder: Builder) -> dict[str, list[Finding]]:
-    """Each episode's findings from beside the others, and beside the settings."""
+# %% ../../nbs/09_building/07_summary.ipynb #4881d294
+def _profiles(builder: Builder) -> dict[str, Profile]:
     profiles = {}
-    recordings = {}
     for stem, episode in sorted(builder.episodes.items()):
         if profile := episode.record.get("profile") or builder.notes.get(stem, {}).get("last", {}).get("profile"):
             profiles[stem] = profile
+    return profiles
+
+# %% ../../nbs/09_building/07_summary.ipynb #9a7e18cf
+def _compared(builder: Builder, profiles: dict[str, Profile]) -> dict[str, list[Finding]]:
+    """Each episode's findings from beside the others, and beside the settings."""
+    recordings = {}
+    for stem, episode in builder.episodes.items():
         if sources := episode.record.get("sources"):
             recordings[stem] = digest_of(signals(sources) if episode.storage != "source" else sources)
     found = across_episodes(profiles, recordings, builder.settings)
@@ -118,11 +123,12 @@ def card(name: str, index: Mapping[str, Row], info: Mapping[str, Any], settings:
         )
     )
 
-# %% ../../nbs/09_building/07_summary.ipynb #42901bd2
+# %% ../../nbs/09_building/07_summary.ipynb #cd41e999
 def close_build(builder: Builder, command: str, simulated: bool, more: Mapping[str, Any]) -> None:
     """Write the dataset's own files and mark the build as complete. `more` has further keys for `dataset.json`."""
     dataset = builder.dataset
-    compared = _compared(builder)
+    profiles = _profiles(builder)
+    compared = _compared(builder, profiles)
     rows = {}
     for stem, row in sorted(builder.rows.items()):
         own = [f for f in row["findings"] if f["code"] not in _WORKED_OUT_AGAIN]
@@ -137,7 +143,12 @@ def close_build(builder: Builder, command: str, simulated: bool, more: Mapping[s
         "command": command,
         "settings": stored,
         **more,
-        "findings": more.get("findings", []) + mixed_shapes(episodes) + _narrow_range(episodes, builder.settings),
+        "findings": [
+            *more.get("findings", []),
+            *mixed_shapes(episodes),
+            *_narrow_range(episodes, builder.settings),
+            *outlier_groups(profiles, builder.settings),
+        ],
         "changes": changes,
         "runs": dict(sorted(builder.notes.items())),
     }

@@ -5,12 +5,12 @@
 # %% auto #0
 __all__ = ['joint_units', 'joint_gap', 'joint_jump', 'frame_lag', 'seam_jumps', 'seam_jump', 'seam_gripper']
 
-# %% ../../nbs/06_checks/02_motion.ipynb #d6d842e0
+# %% ../../nbs/06_checks/02_motion.ipynb #515680cc
 import math
 
 import numpy as np
 
-from ..arrays import Floats, Spans
+from ..arrays import Bools, Floats, Spans
 from ..reasons import Finding, finding, softened, worst
 from ..recording.run import Recording
 from ..settings.values import Settings
@@ -80,32 +80,45 @@ def seam_jumps(timeline: Timeline) -> Floats:
     ordinary = np.percentile(change[~across], 95) if (~across).any() else 0
     return np.asarray(change[across] - ordinary, np.float64)
 
-# %% ../../nbs/06_checks/02_motion.ipynb #4e2647e3
+# %% ../../nbs/06_checks/02_motion.ipynb #1c7f17c9
+def _by_cut(timeline: Timeline) -> Bools:
+    """For each seam, whether a cut made it."""
+    before, after = np.cumsum(timeline.fate == CUT)[timeline.seams.T]
+    return np.asarray(after > before)
+
+# %% ../../nbs/06_checks/02_motion.ipynb #e11cd0e8
 def seam_jump(timeline: Timeline, settings: Settings) -> list[Finding]:
     """Seams across which the joints jump."""
-    before, after = timeline.seams.T
     jumps = seam_jumps(timeline)
-    times = timeline.t[after] - timeline.t[0]
-    cut_so_far = np.cumsum(timeline.fate == CUT)
-    by_cut = cut_so_far[after] > cut_so_far[before]
+    times = timeline.t[timeline.seams[:, 1]] - timeline.t[0]
+    by_cut = _by_cut(timeline)
     limits = settings.seam_jump_warn, settings.seam_jump_fail
+    if (jumps[~by_cut] > settings.seam_jump_fail).any():
+        jumps[by_cut] = 0
+    of_a_cut = len(jumps) and by_cut[jumps.argmax()]
+    if of_a_cut:
+        fix = "Move the ends of your cut to where the arm is in one pose"
+    elif timeline.breaks is None:
+        fix = "Let rewinds settle before going on"
+    else:
+        fix = "Hand over control with both arms in one pose"
     message = (
         "The joints jump across {count}, by up to {value:.1f}° more than in an ordinary step. The policy learns that "
-        "jump as an action. Let rewinds settle before going on, or split the export at seams."
+        f"jump as an action. {fix}, or split the export at seams."
     )
-    found = worst("seam_jump", np.where(by_cut, 0, jumps), times, *limits, "seam", message)
-    if found and found[0]["severity"] == "fail":
-        return found
-    return softened(worst("seam_jump", jumps, times, *limits, "seam", message))
+    found = worst("seam_jump", jumps, times, *limits, "seam", message)
+    return softened(found) if of_a_cut else found
 
-# %% ../../nbs/06_checks/02_motion.ipynb #43024675
+# %% ../../nbs/06_checks/02_motion.ipynb #0cfc06ae
 def seam_gripper(timeline: Timeline) -> list[Finding]:
     """Seams across which a gripper differs."""
     before, after = timeline.seams.T
     differs = np.abs(timeline.robot.grippers(timeline.state[after] - timeline.state[before])).max(axis=1, initial=0)
+    of_a_cut = len(differs) and _by_cut(timeline)[differs.argmax()]
+    fix = "Move your cut off the gripper's motion" if of_a_cut else "Restore the gripper before going on"
     message = (
         "The gripper differs across {count}, so it is learnt to open or close where nobody meant it to. "
-        "Have rewinds restore the gripper, or split the export at seams."
+        f"{fix}, or split the export at seams."
     )
     found = worst(
         "seam_gripper", differs.astype(np.float64), timeline.t[after] - timeline.t[0], 0.25, np.inf, "seam", message

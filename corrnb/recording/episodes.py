@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['conventions', 'read_episode', 'episode_contents']
 
-# %% ../../nbs/04_recording/08_episodes.ipynb #ff09f17e
+# %% ../../nbs/04_recording/08_episodes.ipynb #4e14d14e
 import re
 from contextlib import suppress
 from pathlib import Path
@@ -22,7 +22,7 @@ from ..reasons import Code, Finding, LeftOut, finding
 from .inference import camera_keys, column_names, gripper_columns, poses, succeeded
 from .logs import Act, Log
 from .run import Recording, Rows
-from .signals import FrameLog, States, held, in_degrees
+from .signals import FrameLog, States, held, in_degrees, unwrapped
 from ..settings.values import Settings
 from ..text import garbled
 
@@ -69,10 +69,10 @@ def _marked(dataset: LeRobot, entry: Entry, settings: Settings) -> Bools:
             marked[(column[:, 0] == column.max()).argmax()] = True
     return marked
 
-# %% ../../nbs/04_recording/08_episodes.ipynb #4e6fc34a
+# %% ../../nbs/04_recording/08_episodes.ipynb #952725bb
 def _states(times: Floats, state: Floats, corrected: Bools, settings: Settings) -> States:
     changes = np.flatnonzero(np.diff(corrected, prepend=not corrected[0]))
-    return States(
+    states = States(
         times=times,
         joints=in_degrees(settings.robot.joints(state), settings),
         gripper_times=times,
@@ -80,6 +80,7 @@ def _states(times: Floats, state: Floats, corrected: Bools, settings: Settings) 
         stage_times=times[changes],
         stages=tuple("correct" if corrected[at] else "model" for at in changes),
     )
+    return states if settings.robot.units == "unknown" else unwrapped(states)
 
 # %% ../../nbs/04_recording/08_episodes.ipynb #c78bb588
 def _result(dataset: LeRobot, entry: Entry, settings: Settings) -> dict[str, Any]:

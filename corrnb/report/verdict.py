@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['MEANINGS', 'code_of', 'harm', 'title', 'worst_first', 'Concern', 'concerns', 'verdict']
 
-# %% ../../nbs/10_report/01_verdict.ipynb #3a8c0e7f
+# %% ../../nbs/10_report/01_verdict.ipynb #07e65dac
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -31,8 +31,13 @@ _TITLES = {  # Each kind of finding in words, roughly by the harm that it does t
     "rewind_unlogged": "A rewind is missing from the log",
     "joint_units": "The joints seem to be in radians",
     "joint_jump": "A joint's reading jumps",
+    "video_mismatch": "The video and its log count different frames",
+    "joints_stuck": "The joints stand still while the picture moves",
+    "joint_dropout": "Some readings are not where the arm was",
+    "joint_wrap": "A joint's reading wraps around",
     "camera_latency": "The pictures are out of step with the joints",
     "frozen_camera": "The camera froze",
+    "stale_pictures": "The camera repeats old pictures",
     "seam_scene": "The scene changes across a seam",
     "seam_gripper": "The gripper changes across a seam",
     "seam_jump": "The arm jumps across a seam",
@@ -47,6 +52,7 @@ _TITLES = {  # Each kind of finding in words, roughly by the harm that it does t
     "duplicate": "The same recording is there twice",
     "correction_trimmed": "Trimming leaves little of a correction",
     "outlier": "Unlike the other episodes",
+    "outlier_group": "Several episodes stand apart together",
     "narrow_range": "A column hardly varies",
     "video_short": "A video has too few frames",
     "frame_index_wrong": "Rows may be lost or doubled",

@@ -41,7 +41,7 @@ class Working:
     report: bool = True
     report_detail: Count = 50  # Runs that the report shows in full.
 
-# %% ../../nbs/01_base/08_settings.ipynb #4e8ab612
+# %% ../../nbs/01_base/08_settings.ipynb #57b4071a
 @dataclass(frozen=True)
 class Reading:
     """The recorder's names and units."""
@@ -50,6 +50,7 @@ class Reading:
     grippers: tuple[str, ...] = ()  # `name`, or `name:open:closed` if continuous. Empty means `gripper_column`.
     cameras: tuple[str, ...] = ()  # The main one first. Empty means top.
     joint_units: Literal["degrees", "radians"] = "degrees"
+    failed_read: tuple[float, ...] = (-1.0,)  # A reading with one of these in every joint is a failed read.
     time_units: Literal["s", "ms", "us", "ns"] = "s"
     frame_time_shift: Annotated[float, Interval(ge=-60, le=60)] = 0.0  # Added to each frame's time.
     time_column: str = "ts"
@@ -104,7 +105,7 @@ class Stepping:
     task: str = "pick up the red block and place it in the box"
     state_names: tuple[str, ...] = ()  # Empty means j0, j1, … and gripper.
 
-# %% ../../nbs/01_base/08_settings.ipynb #be341c45
+# %% ../../nbs/01_base/08_settings.ipynb #515f7423
 @dataclass(frozen=True)
 class RunChecks:
     """The thresholds of the checks of one run."""
@@ -115,6 +116,8 @@ class RunChecks:
     joint_gap_fail: Amount = 1.0
     joint_jump_size: Amount = 20.0
     joint_jump_speed: Amount = 400.0
+    dropout_size: Amount = 3.0
+    stuck_time: Amount = 1.0
     frame_lag_warn: Amount = 0.2
     frame_lag_fail: Amount = 0.5
     seam_jump_warn: Amount = 1.0
@@ -122,6 +125,9 @@ class RunChecks:
     frozen_time: Amount = 1.0
     frozen_motion: Amount = 5.0
     frozen_levels: Amount = 6.0
+    stale_time: Amount = 0.3
+    stale_share: Amount = 20.0  # Per cent of the steps at which the arm moves.
+    video_mismatch_warn: Amount = 0.2
     seam_scene_levels: Amount = 30.0
     seam_scene_area: Amount = 0.15  # Per cent of the picture.
     camera_latency_warn: Amount = 0.15

@@ -5,12 +5,12 @@
 # %% auto #0
 __all__ = ['MAX_PIXELS', 'T', 'Use', 'HAS_SHORTCUTS', 'CAN_SKIP', 'video_stream', 'open_video', 'decoded_frames', 'read_in_order',
            'NoShortcut', 'Packets', 'list_packets', 'Stretch', 'plan_stretches', 'share', 'read_by_shortcut', 'blaming',
-           'read_frames']
+           'pixel_aspect', 'read_frames', 'count_frames']
 
-# %% ../../nbs/02_video/02_reading.ipynb #d01bb686
+# %% ../../nbs/02_video/02_reading.ipynb #17490a2a
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -21,7 +21,7 @@ import numpy as np
 
 from ..arrays import Bools, Ints
 from ..reasons import Code, LeftOut, unreadable
-from .writing import PYAV
+from .writing import PYAV, square_pixels
 
 # %% ../../nbs/02_video/02_reading.ipynb #ca3c60c8
 MAX_PIXELS = 8192 * 4320
@@ -226,7 +226,13 @@ def blaming(path: Path) -> Iterator[None]:
         )
         raise unreadable(path, f"it cannot be decoded: {error.strerror}. {fix}") from None
 
-# %% ../../nbs/02_video/02_reading.ipynb #741eb52c
+# %% ../../nbs/02_video/02_reading.ipynb #fd88adff
+def pixel_aspect(path: Path) -> float:
+    """How many times as wide as high a video's pixels are."""
+    with video_stream(path, skip_frame="all") as stream:
+        return float(stream.sample_aspect_ratio or 1)
+
+# %% ../../nbs/02_video/02_reading.ipynb #8a6eee78
 def read_frames(path: Path, positions: Iterable[int], use: Use[T], threads: int = 1) -> dict[int, T]:
     """`use(position, frame)` for each position in the video, by position. Raises `LeftOut` for a bad video.
 
@@ -236,4 +242,22 @@ def read_frames(path: Path, positions: Iterable[int], use: Use[T], threads: int 
     if not len(wanted):
         return {}
     with blaming(path):
-        return read_by_shortcut(path, wanted, use, threads) or read_in_order(path, wanted, use, threads)
+        aspect = pixel_aspect(path)
+
+        def as_shown(position: int, frame: av.VideoFrame) -> T:
+            return use(position, square_pixels(frame, aspect))
+
+        return read_by_shortcut(path, wanted, as_shown, threads) or read_in_order(path, wanted, as_shown, threads)
+
+# %% ../../nbs/02_video/02_reading.ipynb #53fa622f
+def count_frames(path: Path, expected: int) -> int:
+    """The number of frames in a video. Damage counts as its end."""
+    count = 0
+    with suppress(av.FFmpegError):
+        with video_stream(path, skip_frame="all") as stream:
+            for packet in stream.container.demux(stream):
+                count += bool(packet.size and not packet.is_discard)
+        if count > 1.5 * expected:  # An interlaced video may have two packets for a frame.
+            with video_stream(path) as stream:
+                count = sum(1 for _ in stream.container.decode(stream))
+    return count

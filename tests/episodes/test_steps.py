@@ -26,7 +26,12 @@ def recording(seed, windows, stages):
     joints = np.cumsum(rng.normal(0, 1, (len(read), 6)) * (np.sin(read) > -0.5)[:, None], axis=0) + 20
     commands = np.sort(rng.uniform(T0, T0 + 20, 3))
     states = States(
-        read, joints, commands, np.array([[1.0], [0], [1]]), np.array([t for t, _ in stages]), tuple(s for _, s in stages)
+        read,
+        joints,
+        commands,
+        np.array([[1.0], [0], [1]]),
+        np.array([t for t, _ in stages]),
+        tuple(s for _, s in stages),
     )
     return Recording(states, {"top": FrameLog(taken, np.arange(len(taken)))}, Log(windows=sorted(windows)))
 

@@ -1,6 +1,8 @@
 """The right frame and the right colours, from real encoders."""
 
 import io
+import sys
+from fractions import Fraction
 
 import av
 import cv2
@@ -157,3 +159,33 @@ def test_a_rotation_tag_is_honoured_as_opencv_does(tmp_path, degrees, side):
     picture, shown = first_picture(path, side), cv2.VideoCapture(str(path)).read()[1][..., ::-1]
     assert (picture.shape[0] > picture.shape[1]) == (degrees != 180)
     assert np.abs(picture - cv2.resize(shown, picture.shape[1::-1], interpolation=cv2.INTER_AREA)).mean() < 6
+
+
+@pytest.mark.skipif(not hasattr(av.VideoStream, "set_display_rotation"), reason="needs PyAV 17.1 to write the tag")
+@pytest.mark.parametrize("degrees", [0, 90, 180, -90])
+@pytest.mark.parametrize("flip", ["hflip", "vflip"])
+@pytest.mark.parametrize("side", [64, 256])
+def test_a_mirror_tag_mirrors_the_turned_picture(tmp_path, degrees, flip, side):
+    tagged, plain = tmp_path / "tagged.mp4", tmp_path / "plain.mp4"
+    write_video(tagged, moving(), "libx264", prepare=lambda s: s.set_display_rotation(degrees, **{flip: True}))
+    write_video(plain, moving(), "libx264")
+    expected = np.flip(np.rot90(first_picture(plain, side), degrees // 90), axis=1 if flip == "hflip" else 0)
+    assert np.abs(first_picture(tagged, side) - expected).mean() < 3
+
+
+@pytest.mark.parametrize("codec", ["libx264", "mpeg4"])
+@pytest.mark.parametrize(("aspect", "shape"), [(Fraction(2), (48, 128)), (Fraction(1, 2), (128, 85))])
+def test_pixels_that_are_not_square_are_stretched(tmp_path, codec, aspect, shape):
+    def prepare(stream):
+        stream.codec_context.sample_aspect_ratio = aspect
+
+    write_video(tmp_path / "top.mp4", [np.zeros((72, 96, 3), np.uint8)] * 3, codec, prepare=prepare)
+    assert first_picture(tmp_path / "top.mp4", 128).shape[:2] == shape
+
+
+def test_reading_a_tag_does_not_keep_the_frame_alive(tmp_path):
+    write_video(tmp_path / "top.mp4", moving(), "libx264")  # Its first frame carries the encoder's note.
+    frame = read_frames(tmp_path / "top.mp4", [0], lambda _, frame: frame)[0]
+    references = sys.getrefcount(frame)
+    make_picture(frame, 64, 90)
+    assert sys.getrefcount(frame) == references
