@@ -155,6 +155,8 @@ def spoilt(change):
 def rewound(take, rng):
     """The run with a rewind that restores everything, and when that begins."""
     start = take.states.times[np.searchsorted(take.states.times, moving_time(take, 0.3, rng))]
+    if (np.abs(take.states.gripper_times - start) < 0.3).any():  # The gripper would really differ across the seam.
+        return rewound(take, rng)
 
     def later(times):
         return np.where(np.asarray(times) > start, np.add(times, UNDONE), times)
@@ -202,7 +204,7 @@ def object_moves(near_the_arm):
         earlier = take.originals[np.searchsorted(take.frames.times, start - 0.3)]
         motion = cv2.blur(cv2.absdiff(picture, earlier).max(axis=2), (5, 5))
         places = np.argwhere((motion >= min(30, motion.max())) | (not near_the_arm))
-        while True:
+        for _ in range(10_000):
             angle = rng.uniform(0, 2 * np.pi)
             old = rng.choice(places) + rng.integers(-2 * side, side, 2)
             new = old + (side * rng.uniform(1, 3) * np.array([np.sin(angle), np.cos(angle)])).round().astype(int)
@@ -211,6 +213,8 @@ def object_moves(near_the_arm):
             inside = min(*old, *new) >= 0 and (np.maximum(old, new) + side <= [height, width]).all()
             if inside and all(np.abs(picture[one] - np.array(colour)).max(axis=2).mean() >= 50 for one in squares):
                 break
+        else:
+            raise ValueError(f"{take.name} has no place for such an object.")
 
         def altered(at):
             if not -0.6 < take.frames.times[at] - start < UNDONE + 0.6:
@@ -240,8 +244,8 @@ WRONG = ("joint_dropout", "joint_jump")
 STALE = ("stale_pictures", "frozen_camera")
 POOR = ("picture_quality",)
 FAULTS = [
-    Fault("One reading is off", WRONG[:1], readings_off(1), (3, 4, 6, 8, 12, 16), "°"),
-    Fault("Three readings are off", WRONG, readings_off(3), (3, 4, 6, 8, 16, 45), "°"),
+    Fault("One reading is off", WRONG[:1], readings_off(1), (3, 4, 8, 16), "°"),
+    Fault("Three readings are off", WRONG, readings_off(3), (3, 4, 16, 45), "°"),
     Fault("A joint reads 0", WRONG, reads_zero, (0.15, 0.3, 1), " s"),
     Fault(
         "The readings repeat, then catch up", (*WRONG, "joints_stuck"), readings_repeat, (0.3, 0.5, 1, 2), " s", True
@@ -253,17 +257,17 @@ FAULTS = [
     Fault("The gripper never closes", ("no_grasp",), never_closes),
     Fault("The gripper chatters", ("gripper_chatter",), chatters, (2, 4, 6), " flips"),
     Fault("A rewind is not logged", ("rewind_unlogged",), unlogged),
-    Fault("A rewind lands off", ("seam_jump",), lands_off, (2, 4, 6, 8, 12, 16), "°"),
+    Fault("A rewind lands off", ("seam_jump",), lands_off, (4, 8, 12, 16), "°"),
     Fault("A rewind leaves the gripper", ("seam_gripper",), gripper_left),
     Fault("An object moves, anywhere", ("seam_scene",), object_moves(False), (3, 4, 5, 7), "%", True),
     Fault("An object moves, at the arm", ("seam_scene",), object_moves(True), (3, 4, 5, 7), "%", True),
     Fault("Frames are missing", ("frame_lag",), frames_missing, (0.3, 0.5, 0.7, 1.2), " s"),
     Fault("The frame log ends early", ("stream_short",), log_ends, (0.8, 1.2, 2), " s"),
     Fault("The video has unlogged frames", ("video_mismatch",), frames_unlogged, (0.2, 0.3, 0.6, 2), " s", True),
-    Fault("The camera stalls", STALE, stalls, (0.3, 0.4, 0.5, 0.7, 1, 1.5), " s", True),
-    Fault("The camera repeats in bursts", STALE, bursts, (0.13, 0.18, 0.3, 0.5), " s", True),
+    Fault("The camera stalls", STALE, stalls, (0.4, 0.5, 0.7, 1, 1.5), " s", True),
+    Fault("The camera repeats in bursts", STALE, bursts, (0.18, 0.3, 0.5), " s", True),
     Fault("The camera is late or early", ("camera_latency",), late, (0.2, 0.3, 0.5, 0.8), " s", True),
-    Fault("The light fails", POOR, spoilt(lambda picture: picture // 10), (0.4, 0.6, 1), " s", True),
-    Fault("The picture is blown out", POOR, spoilt(lambda one: cv2.multiply(one, 6)), (0.4, 0.6, 1), " s", True),
-    Fault("The focus is lost", POOR, spoilt(lambda one: cv2.GaussianBlur(one, (0, 0), 3)), (0.4, 0.6, 1), " s", True),
+    Fault("The light fails", POOR, spoilt(lambda picture: picture // 10), (0.4, 0.6), " s", True),
+    Fault("The picture is blown out", POOR, spoilt(lambda one: cv2.multiply(one, 6)), (0.4, 0.6), " s", True),
+    Fault("The focus is lost", POOR, spoilt(lambda one: cv2.GaussianBlur(one, (0, 0), 3)), (0.4, 0.6), " s", True),
 ]

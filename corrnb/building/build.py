@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Build', 'Progress', 'rehearse', 'build_dataset']
 
-# %% ../../nbs/09_building/09_build.ipynb #140c98bb
+# %% ../../nbs/09_building/09_build.ipynb #38a6b5fd
 import errno
 import sys
 from collections.abc import Callable, Sequence
@@ -22,7 +22,7 @@ from ..dataset import store
 from ..dataset.compare import compare
 from ..dataset.episode import Episode, read_stored
 from ..dataset.identity import same_recording
-from ..dataset.reader import INDEX, INFO, Dataset, Row, dataset_folder, open_dataset
+from ..dataset.reader import INDEX, INFO, WORK, Dataset, Row, dataset_folder, open_dataset
 from ..dataset.review import decisions_by_run, is_pending, read_decisions, review_command
 from ..errors import Refusal, nearest, printable
 from ..files import LOCK, check_format, listing, locked, nfc
@@ -270,11 +270,13 @@ def rehearse(dataset: Dataset, settings: Settings) -> tuple[Builder, dict[str, F
     runs = {stem: run for stem, run in runs.items() if stem in matching.runs or stem in episodes}
     return Builder(dataset, request.settings, episodes, decided), runs
 
-# %% ../../nbs/09_building/09_build.ipynb #a162b40f
+# %% ../../nbs/09_building/09_build.ipynb #48d65180
 def _build(request: _Request, reference: Dataset | None, force: bool, command: str, progress: bool) -> Build:
+    interrupted = (request.path / WORK).exists()
     dataset, episodes, matching = _choose(request)
     runs = _wanted(request, dataset, episodes, matching)
-    builder = Builder(dataset, request.settings, episodes, decisions_by_run(read_decisions(request.path)), force)
+    decided = decisions_by_run(read_decisions(request.path))
+    builder = Builder(dataset, request.settings, episodes, decided, force, interrupted)
     if request.settings.source:
         _forget(builder, {*builder.rows, *builder.episodes} - matching.runs.keys())
     elif request.runs and not request.simulated:

@@ -5,10 +5,10 @@
 # %% auto #0
 __all__ = ['Forecast', 'as_built', 'forecast']
 
-# %% ../../nbs/09_building/10_forecast.ipynb #fda2ced8
+# %% ../../nbs/09_building/10_forecast.ipynb #49b3b12b
 from dataclasses import dataclass, replace
 
-from .builder import Builder, do_job, job_for, rejection
+from .builder import Builder, do_job, is_sound, job_for, rejection
 from .job import Job, Outcome, verdict
 from .matching import Found
 from .plan import by_findings
@@ -46,10 +46,10 @@ def _with_known_faults(outcome: Outcome, builder: Builder, job: Job, run: Found)
     in_video = reason.code is Code.UNREADABLE and reason.subject.endswith(".mp4")
     return Outcome(reason) if in_video or reason.code is Code.VIDEO_SHORTER_THAN_LOG else outcome
 
-# %% ../../nbs/09_building/10_forecast.ipynb #c8d52efc
+# %% ../../nbs/09_building/10_forecast.ipynb #1d3413ef
 def forecast(builder: Builder, stem: str, run: Found) -> Forecast:
     """What `builder` would make of a run."""
-    if stem not in builder.whole and (old := builder.episodes.get(stem)) and old.whole():
+    if stem not in builder.whole and (old := builder.episodes.get(stem)) and is_sound(builder, old):
         builder.whole[stem] = old
     job = replace(job_for(builder, stem, run), only_plan=True)
     outcome = Outcome(reason) if (reason := rejection(job)) else do_job(job)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['episode_arrays', 'extra_arrays', 'episode_meta', 'fates_by_stage', 'picture_findings', 'build_run']
 
-# %% ../../nbs/09_building/04_one_run.ipynb #5272d7b4
+# %% ../../nbs/09_building/04_one_run.ipynb #72e00b44
 import shutil
 import uuid
 from collections.abc import Callable
@@ -38,6 +38,7 @@ from corrnb.dataset.episode import (
     Episode,
     file_crc,
     of_camera,
+    statuses,
 )
 from ..dataset.identity import fingerprints
 from ..files import write_json
@@ -244,7 +245,7 @@ def _record(job: Job, recording: Recording, timeline: Timeline, episode: Episode
         }
     return record
 
-# %% ../../nbs/09_building/04_one_run.ipynb #084a4cf7
+# %% ../../nbs/09_building/04_one_run.ipynb #962b9ef8
 def _stage(job: Job, recording: Recording, plan: Plan, episode: Episode) -> Outcome:
     """Write the episode's files."""
     settings = job.settings
@@ -262,7 +263,12 @@ def _stage(job: Job, recording: Recording, plan: Plan, episode: Episode) -> Outc
     np.savez(episode.path / EXTRAS, **extras)
     sizes = {camera: one.size for camera, one in seen.items()}
     write_json(episode.path / META, episode_meta(job, recording, timeline, sizes), ascii=True)
-    found = {"findings": findings, "profile": _profile(timeline, seen, settings)}
+    sizes_of_files = [file.st_size for file in statuses(episode.path)]
+    found = {
+        "findings": findings,
+        "profile": _profile(timeline, seen, settings),
+        "files": [len(sizes_of_files), sum(sizes_of_files)],
+    }
     write_json(episode.path / RECORD, _record(job, recording, timeline, episode) | found, ascii=True)
     return Outcome(reason, findings, staged=episode.path, decoded=sum(one.decoded for one in seen.values()))
 

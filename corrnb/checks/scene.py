@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['SCENE_WIDTH', 'unexplained', 'around_seams', 'seam_change', 'seam_scene']
 
-# %% ../../nbs/06_checks/05_scene.ipynb #86d9e961
+# %% ../../nbs/06_checks/05_scene.ipynb #f83d0b3c
 from collections.abc import Callable
 from itertools import pairwise
 
@@ -21,7 +21,8 @@ from ..steps.timeline import Timeline
 from ..video.pictures import small_picture
 
 SCENE_WIDTH = 160
-_REACH = 6  # Pixels of that width within which a moving edge is looked for on the other side of a seam.
+_STEPS = 6  # Among these steps on each side of a seam, even a slow camera has three different pictures.
+_LEAST_PATCH = 12  # Pixels at that width.
 
 # %% ../../nbs/06_checks/05_scene.ipynb #12bf82d6
 def _square(side: int) -> Pixels:
@@ -44,17 +45,25 @@ def _differs(a: Pixels, b: Pixels, levels: float, slack: int) -> Bools:
     ]
     return np.asarray((np.maximum(*beyond) > levels).any(axis=2))
 
-# %% ../../nbs/06_checks/05_scene.ipynb #e302f0e9
-def _lacking(places: Bools, picture: Pixels, other: Pixels, levels: float) -> Bools:
-    """At which of these places `picture` has a colour that `other` has nowhere within `_REACH` pixels."""
-    own, others = _comparable(picture, other)
-    padded = np.pad(others, ((_REACH, _REACH), (_REACH, _REACH), (0, 0)), mode="edge")
-    around = np.lib.stride_tricks.sliding_window_view(padded, (2 * _REACH + 1,) * 2, axis=(0, 1))
-    lacking = np.zeros_like(places)
-    lacking[places] = np.abs(around[places] - own[places][..., None, None]).max(axis=1).min(axis=(1, 2)) > levels
-    return lacking
+# %% ../../nbs/06_checks/05_scene.ipynb #301f1d85
+def _lying_patches(side: list[Pixels], other: Pixels, levels: float) -> Bools:
+    """The patches that lie still on one side of a seam, and are not in `other`. `side` starts at the seam."""
+    picture = side[0]
+    changed = _differs(picture, other, levels, slack=0)
+    stirs = _differs(picture, side[-1], levels / 2, slack=0)
+    flat = cv2.morphologyEx(picture, cv2.MORPH_GRADIENT, _square(3)).max(axis=2) < levels
+    count, cores = cv2.connectedComponents((changed & flat & ~stirs).astype(np.uint8), connectivity=4)
+    found = np.zeros_like(changed)
+    for core in (cores == label for label in range(1, count)):
+        if core.sum() >= 4:
+            colour = np.median(picture[core], axis=0)
+            _, alike = cv2.connectedComponents(cv2.inRange(picture, colour - levels, colour + levels), connectivity=4)
+            patch = alike == max(alike[core])
+            if patch.sum() >= _LEAST_PATCH and changed[patch].mean() >= 0.75 and stirs[patch].mean() <= 0.25:
+                found |= patch
+    return np.asarray(cv2.dilate(found.astype(np.uint8), _square(3)) > 0)  # With their blurred edges.
 
-# %% ../../nbs/06_checks/05_scene.ipynb #02bd82a6
+# %% ../../nbs/06_checks/05_scene.ipynb #b1870bd1
 def unexplained(before: list[Pixels], after: list[Pixels], levels: float) -> Bools:
     """Where the last picture `before` a seam and the first `after` it differ by more than their own motion."""
     changed = _differs(before[-1], after[0], levels, slack=1)
@@ -63,27 +72,27 @@ def unexplained(before: list[Pixels], after: list[Pixels], levels: float) -> Boo
     moving = np.zeros(changed.shape, np.uint8)
     for a, b in [*pairwise(before), *pairwise(after)]:
         moving |= _differs(a, b, levels, slack=0)
-    left = changed & (cv2.dilate(moving, _square(7)) == 0)
-    for side, other in ((before[::-1], after[0]), (after, before[-1])):
-        still = ~_differs(side[0], side[min(1, len(side) - 1)], levels, slack=0)
-        left |= _lacking(changed & still & ~left, side[0], other, levels)
-    return np.asarray(cv2.morphologyEx(left.astype(np.uint8), cv2.MORPH_OPEN, _square(2)) > 0)
+    far = (changed & (cv2.dilate(moving, _square(7)) == 0)).astype(np.uint8)
+    lying = _lying_patches(before[::-1], after[0], levels) | _lying_patches(after, before[-1], levels)
+    return np.asarray((cv2.morphologyEx(far, cv2.MORPH_OPEN, _square(2)) > 0) | lying)
 
-# %% ../../nbs/06_checks/05_scene.ipynb #4939dd91
+# %% ../../nbs/06_checks/05_scene.ipynb #af4263f9
 def around_seams(timeline: Timeline) -> list[int]:
     """The kept steps whose pictures this check looks at."""
-    near = np.flatnonzero(timeline.after_seam)[:, None] + np.arange(-3, 3)
+    near = np.flatnonzero(timeline.after_seam)[:, None] + np.arange(-_STEPS, _STEPS)
     return sorted({step for step in near.ravel().tolist() if 0 <= step < len(timeline.kept)})
 
-# %% ../../nbs/06_checks/05_scene.ipynb #caf78e66
+# %% ../../nbs/06_checks/05_scene.ipynb #2f043984
 def seam_change(timeline: Timeline, step: int, jpeg: Callable[[int], bytes], settings: Settings) -> Bools:
     """The unexplained change across the seam before the kept step `step`."""
     piece = np.cumsum(timeline.after_seam)
-    before, after = (
-        [small_picture(jpeg(at), SCENE_WIDTH) for at in steps if 0 <= at < len(piece) and piece[at] == piece[own]]
-        for steps, own in ((range(step - 3, step), step - 1), (range(step, step + 3), step))
-    )
-    return unexplained(before, after, settings.seam_scene_levels)
+
+    def nearest(first: int, way: int) -> list[Pixels]:
+        steps = [at for at in range(first, first + way * _STEPS, way) if 0 <= at < len(piece)]
+        different = dict.fromkeys(jpeg(at) for at in steps if piece[at] == piece[first])
+        return [small_picture(file, SCENE_WIDTH) for file in list(different)[:3]]
+
+    return unexplained(nearest(step - 1, -1)[::-1], nearest(step, 1), settings.seam_scene_levels)
 
 # %% ../../nbs/06_checks/05_scene.ipynb #6dd60863
 def seam_scene(timeline: Timeline, jpeg: Callable[[int], bytes], settings: Settings) -> list[Finding]:

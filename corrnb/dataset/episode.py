@@ -4,14 +4,14 @@
 
 # %% auto #0
 __all__ = ['FORMAT', 'WIDER_FORMAT', 'META', 'ARRAYS', 'FRAMES', 'EXTRAS', 'RECORD', 'SOURCE', 'read_stored', 'of_camera',
-           'Episode', 'file_crc']
+           'Episode', 'file_crc', 'statuses']
 
-# %% ../../nbs/07_dataset/01_episode.ipynb #6f62430c
+# %% ../../nbs/07_dataset/01_episode.ipynb #0b828f03
 import json
 import os
 import zipfile
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -26,7 +26,7 @@ from ..reasons import LeftOut
 from ..robot import Robot
 from ..steps.timeline import Timeline
 from ..text import read_text
-from ..video.footage import Footage, Jpegs, Video, frame_name
+from ..video.footage import Footage, Jpegs, Video, frame_name, suspect
 
 FORMAT = 1  # What is stored says the lowest format that can hold it.
 WIDER_FORMAT = 2  # For any other arm or cameras, and for pictures that are no loose files.
@@ -48,12 +48,14 @@ def read_stored(path: Path) -> dict[str, Any]:
         raise Refusal(f"{path} is not a JSON object. Restore it from a copy, or build again.")
     return value
 
-# %% ../../nbs/07_dataset/01_episode.ipynb #21b1528c
+# %% ../../nbs/07_dataset/01_episode.ipynb #ab611bdf
 def _read_arrays(path: Path, *names: str) -> Arrays:
     try:
         with path.open("rb") as file, np.load(file) as arrays:
             return {name: arrays[name] for name in names or arrays}
     except (OSError, ValueError, EOFError, TypeError, KeyError, zipfile.BadZipFile, zlib.error) as error:
+        if path.with_name(RECORD).exists():  # Only an episode of ours is ever touched.
+            suspect(path)
         raise Refusal(f"{path} cannot be read ({error}). Restore it from a copy, or build again.") from None
 
 # %% ../../nbs/07_dataset/01_episode.ipynb #994847a9
@@ -61,7 +63,7 @@ def of_camera(name: str, camera: str | None, robot: Robot) -> str:
     """The name of a folder or an array for one camera. The main camera's has no ending."""
     return name if camera in (None, *robot.cameras[:1]) else f"{name}_{camera}"
 
-# %% ../../nbs/07_dataset/01_episode.ipynb #5834aca3
+# %% ../../nbs/07_dataset/01_episode.ipynb #b34f4cbc
 @dataclass(frozen=True)
 class Episode:
     """A folder with `meta.json`, `episode.npz` and `frames/`."""
@@ -158,6 +160,10 @@ class Episode:
         """Whether it still has every file, as it was written."""
         return _is_whole(self)
 
+    def untouched(self) -> bool:
+        """Whether no file has changed its size or its times since the build. That reads none of them."""
+        return _is_untouched(self)
+
 # %% ../../nbs/07_dataset/01_episode.ipynb #3382c8f8
 def _footage(episode: Episode, camera: str) -> Footage:
     if episode.storage == "video":
@@ -213,4 +219,25 @@ def _is_whole(episode: Episode) -> bool:
         described = episode.extras() is None or bool(episode.record)
         return described and all(_has_its_pictures(episode, camera) for camera in episode.cameras)
     except (Refusal, OSError, KeyError, TypeError):
+        return False
+
+# %% ../../nbs/07_dataset/01_episode.ipynb #39e7091d
+def statuses(folder: Path | str) -> Iterator[os.stat_result]:
+    """The size and the times of each file of an episode, apart from `build.json`."""
+    with os.scandir(folder) as entries:
+        for entry in entries:
+            if entry.name[0] != "." and entry.name != RECORD:
+                yield from statuses(entry.path) if entry.is_dir() else [entry.stat()]
+
+# %% ../../nbs/07_dataset/01_episode.ipynb #10e35851
+def _is_untouched(episode: Episode) -> bool:
+    try:
+        last = (episode.path / RECORD).stat()
+        sizes = [
+            file.st_size
+            for file in statuses(episode.path)
+            if file.st_mtime_ns <= last.st_mtime_ns and file.st_ctime_ns <= last.st_ctime_ns
+        ]
+        return episode.record.get("files") == [len(sizes), sum(sizes)]
+    except (Refusal, OSError):
         return False

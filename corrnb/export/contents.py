@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['one_of', 'ExportOptions', 'picture_sizes', 'check_gripper_values', 'exported_poses', 'piece_clips', 'new_dataset']
 
-# %% ../../nbs/12_export/07_contents.ipynb #4224ae99
+# %% ../../nbs/12_export/07_contents.ipynb #bde2ad4b
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -21,6 +21,7 @@ from .training import Piece
 from .weights import fraction
 from ..lerobot import layout
 from ..lerobot.writer import NewDataset, NewEpisode, as_table
+from ..video.footage import suspect
 from ..video.timed import Span, list_contents
 from ..video.writing import CODEC, PIXEL_FORMAT, Encoding, even
 
@@ -94,7 +95,7 @@ def exported_poses(piece: Piece, options: ExportOptions) -> tuple[Poses, Poses]:
             table[:, columns] = opened + table[:, columns] * (closed - opened)
     return state, actions
 
-# %% ../../nbs/12_export/07_contents.ipynb #7599f993
+# %% ../../nbs/12_export/07_contents.ipynb #43ed72ea
 def piece_clips(piece: Piece, sizes: Sequence[Size]) -> list[Clip]:
     """A clip for each camera."""
     source = piece.source
@@ -104,6 +105,7 @@ def piece_clips(piece: Piece, sizes: Sequence[Size]) -> list[Clip]:
         span = None
         if source.kind == "success" and source.episode.storage == "video":
             if not source.episode.whole():
+                suspect(footage.path)
                 raise Refusal(f"{source.path} is not what was stored. Check the drive, and build the dataset again.")
             if size == stated and (contents := list_contents(footage.path)).keyframe[piece.start]:
                 span = Span(footage.path, piece.start / source.fps, piece.steps, contents.kind, source.steps)

@@ -12,6 +12,7 @@ import warnings
 import psutil
 import pytest
 from building.survival import BUILD, all_whole, contents, gone, start, wait_for
+from lerobot_data import write_lerobot
 from support import REWIND, set_result, snapshot, write_run
 
 import corrnb
@@ -86,9 +87,16 @@ def test_a_killed_build_is_finished_by_the_next(built, scenario):
         check_after_kill(built, scenario, expected)
 
 
-def test_a_killed_export_is_whole_or_absent_and_finished_by_the_next(built):
-    out, words = built.path / "out", ["export", "--dataset", "mine", "--out", "out"]
-    assert main([*words, "--horizon", "3"]) == 0
+@pytest.mark.parametrize(
+    ("words", "otherwise"),
+    [("export --dataset mine", "--horizon 3"), ("clean --from theirs --no-report", "--trim none")],
+    ids=["export", "clean"],
+)
+def test_a_killed_export_is_whole_or_absent_and_finished_by_the_next(built, words, otherwise):
+    if "theirs" in words:
+        write_lerobot(built.path / "theirs", cameras=["front"])
+    out, words = built.path / "out", [*words.split(), "--out", "out"]
+    assert main([*words, *otherwise.split()]) == 0
     earlier, turns = shutil.copytree(out, built.path / "earlier"), itertools.cycle([True, False])
 
     def restore():

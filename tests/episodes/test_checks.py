@@ -60,6 +60,25 @@ def stuck(start, end):
     )
 
 
+def misread(start, end, change):
+    def motion(t):
+        joints, wrong = sweep(t), (t >= start) & (t <= end)
+        joints[wrong, 1] = change(joints[wrong, 1], t[wrong])
+        return joints
+
+    return motion
+
+
+def in_bursts(repeats):
+    options = filmed()
+    return options | {"picture": lambda number, *rest: options["picture"](number // repeats * repeats, *rest)}
+
+
+def log_every_other_frame(run):
+    header, *rows = (run / FRAMES).read_text().splitlines()
+    (run / FRAMES).write_text("\n".join([header, *(f"{n},{row.split(',')[1]}" for n, row in enumerate(rows[::2]))]))
+
+
 BARCODE = {"seam_scene": "warn"}  # The barcode does jump at a seam.
 CASES = {
     "plain": ({}, None, {}),
@@ -101,6 +120,20 @@ CASES = {
     "dark": (filmed(during(3, 4.5, lambda p: 0.1 * p)), None, {"picture_quality": "warn"}),
     "blown": (filmed(during(3, 3.8, lambda p: 3 * p)), None, {"picture_quality": "warn"}),
     "blurred": (filmed(during(3, 4.5, lambda p: cv2.GaussianBlur(p, (0, 0), 2.5))), None, {"picture_quality": "warn"}),
+    "black": (filmed(lambda picture, t: 0.02 * picture), None, {"picture_quality": "fail", "frozen_camera": "warn"}),
+    "dropout": ({"motion": misread(4, 4.12, lambda joint, t: joint + 12)}, None, {"joint_dropout": "warn"}),
+    "reads_zero": ({"motion": misread(4, 4.6, lambda joint, t: 0 * joint)}, None, {"joint_dropout": "warn"}),
+    "wraps": ({"motion": misread(0, 99, lambda joint, t: (joint + 350) % 360 - 180)}, None, {"joint_wrap": "warn"}),
+    "stuck": (filmed() | {"motion": lambda t: arm(np.minimum(t, 3))}, None, {"joints_stuck": "fail"}),
+    "rests": (filmed(motion=lambda t: arm(np.minimum(t, 3))), None, {}),
+    "stale": ({"picture": stuck(2, 2.7)}, None, {"stale_pictures": "warn"}),
+    "bursts": (in_bursts(5), None, {"stale_pictures": "warn"}),
+    "half_logged": ({"camera_fps": 30}, log_every_other_frame, {"video_mismatch": "fail"}),
+    "knocked_at_the_arm": (
+        REWIND | filmed(motion=rewound, block=lambda t: (195 + 16 * (t > 3), 78)),
+        None,
+        {"seam_scene": "warn"},
+    ),
     "dark_while_undone": (REWIND | filmed(during(2.2, 4.8, lambda p: 0.1 * p), motion=rewound), None, {}),
 }
 ACROSS = ("camera_moved", "outlier", "duplicate")
@@ -138,6 +171,25 @@ def test_findings_say_when_where_and_how_much(cases):
     assert list(map(int, place)) == pytest.approx([100 * 70 / 320, 100 * 50 / 240], abs=2)
     for name in ("dark", "blown", "blurred"):
         assert name in found(index, name)["picture_quality"]["message"]
+
+
+def test_a_wrapping_joint_invents_no_step(cases):
+    joint = cases[0].build(image_side=160, run="pi05_wraps").dataset.episode("pi05_wraps").arrays()["state"][:, 1]
+    assert np.abs(np.diff(joint)).max() < 2.5 and np.ptp(joint) == pytest.approx(60, abs=0.1)
+
+
+def test_advice_fits_the_fault(cases):
+    assert "Cut the stretch" not in found(cases[1], "black")["picture_quality"]["message"]
+    assert "301 frames" in found(cases[1], "half_logged")["video_mismatch"]["message"]
+
+
+def test_a_later_sitting_is_one_finding(project):
+    for n in range(10):
+        write_run(project.runs, f"pi05_{n}", seconds=4, gripper=[(2, 1)], progress=lambda t, n=n: t + n / 99 + (n > 6))
+    built = project.build()
+    (group,) = built.dataset.info["findings"]
+    assert (group["code"], group["value"]) == ("outlier_group", 3) and "pi05_9" in group["message"]
+    assert not any("outlier" in codes(row) for row in built.index.values())
 
 
 def test_the_settings_that_findings_name_put_them_right(cases):
