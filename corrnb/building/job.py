@@ -60,15 +60,14 @@ class Outcome:
     repeatable: bool = True  # Whether the same files would give this again. A crash may not.
     timeline: Timeline | None = None  # For a job that only plans.
 
-# %% ../../nbs/09_building/02_job.ipynb #a90152a6
+# %% ../../nbs/09_building/02_job.ipynb #1d0eda07
 def built_from(run: Path, episode: Episode, cameras: Sequence[str] = ("top",)) -> list[str]:
     """The names of the files that `episode` was built from. An older script's is known by what it needed."""
-    if episode.storage == "source":
+    if "footage" in episode.record:
         return []
     if episode.record or not episode.whole():
-        needed = {
-            nfc(path.name) for path in run_files(run, [camera for camera in cameras if camera in episode.cameras])
-        }
+        used = [camera for camera in cameras if episode.record and camera in episode.cameras]
+        needed = {nfc(path.name) for path in run_files(run, used)}
         had = episode.record.get("sources", {})
         return [name for name, role in zip(had, by_role(had), strict=True) if name in needed or role == "result"]
     return [path.name for path in run_files(run, ["top"]) if path.name != LOG or episode.meta.get("excluded_windows")]

@@ -75,17 +75,18 @@ def _seen(pictures: dict[int, Picture], positions: Ints, recording: Recording, c
     thumbnails = np.stack([picture.thumbnail for picture in each])
     return {"thumbnail": thumbnails, "sharpness": np.array([picture.sharpness for picture in each])}, each[0].size
 
-# %% ../../nbs/09_building/03_pictures.ipynb #013a23f3
+# %% ../../nbs/09_building/03_pictures.ipynb #9c2c8ab2
 def write_frames(job: Job, recording: Recording, camera: str, positions: Ints, folder: Jpegs) -> Seen:
     """Write a JPEG for each step into the new folder."""
     steps: dict[int, list[int]] = {}
     for step, position in enumerate(positions.tolist()):
         steps.setdefault(position, []).append(step)
     crcs = np.zeros(len(positions), np.uint32)
+    files = [folder.path / frame_name(step) for step in range(len(positions))]
 
     def write(position: int, picture: Picture) -> Picture:
         for step in steps[position]:
-            (folder.path / frame_name(step)).write_bytes(picture.jpeg)
+            files[step].write_bytes(picture.jpeg)
         crcs[steps[position]] = zlib.crc32(picture.jpeg)
         return replace(picture, jpeg=b"")
 
@@ -97,7 +98,7 @@ def write_frames(job: Job, recording: Recording, camera: str, positions: Ints, f
     lacking = steps.keys() - written.keys()
     written |= recording.cameras[camera].footage.read(lacking, convert, job.threads)
     measured, size = _seen(written, positions, recording, camera)
-    return Seen(measured | {"crc32": crcs}, size, len(lacking), folder)
+    return Seen(measured | {"crc32": crcs}, size, len(lacking), lambda step: files[step].read_bytes())
 
 # %% ../../nbs/09_building/03_pictures.ipynb #01d3bf98
 def _stored_frame(frame: Any, side: int) -> Any:

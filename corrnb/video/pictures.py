@@ -6,7 +6,7 @@
 __all__ = ['THUMBNAIL', 'Picture', 'scaled_size', 'measure', 'make_picture', 'measured_picture', 'sampled', 'colour_levels',
            'small_picture', 'picture_decoder']
 
-# %% ../../nbs/02_video/03_pictures.ipynb #6f204752
+# %% ../../nbs/02_video/03_pictures.ipynb #347de5cb
 import io
 from collections.abc import Callable
 from contextlib import suppress
@@ -21,7 +21,7 @@ import simplejpeg
 
 from ..arrays import Ints, Pixels, Size
 from .reading import MAX_PIXELS
-from .writing import BT601, FULL_RANGE, converted, upright
+from .writing import BT601, FULL_RANGE, converted, planes_of, upright
 
 THUMBNAIL = (32, 24)
 
@@ -57,18 +57,14 @@ def measure(grey: Pixels) -> tuple[Pixels, float]:
     fine, coarse = (cv2.norm(cv2.absdiff(rows[:, by:], rows[:, :-by]).max(axis=1)) for by in (1, 8))
     return _resized(grey, THUMBNAIL), fine / coarse if coarse else 1.0
 
-# %% ../../nbs/02_video/03_pictures.ipynb #cbf69b8d
-def _planes(frame: av.VideoFrame) -> list[Pixels]:
-    return [np.frombuffer(p, np.uint8).reshape(-1, p.line_size)[: p.height, : p.width] for p in frame.planes]  # type: ignore[call-overload]
-
-# %% ../../nbs/02_video/03_pictures.ipynb #add38af6
+# %% ../../nbs/02_video/03_pictures.ipynb #22d35e74
 def _jpeg_planes(frame: av.VideoFrame, width: int, height: int) -> list[Pixels]:
     """A 4:2:0 frame's planes at this size, in full range."""
     if (frame.width, frame.height) not in ((width, height), (2 * width, 2 * height)):
         ranges = {"src_color_range": frame.color_range, "dst_color_range": FULL_RANGE}
-        return _planes(converted(frame, "yuv420p", width=width, height=height, interpolation="AREA", **ranges))
+        return planes_of(converted(frame, "yuv420p", width=width, height=height, interpolation="AREA", **ranges))
     # For keeping and halving the size, OpenCV is several times quicker than swscale.
-    planes = _planes(frame)
+    planes = planes_of(frame)
     if frame.width != width:
         planes = [_resized(plane, (plane.shape[1] // 2, plane.shape[0] // 2)) for plane in planes]
     if frame.color_range == FULL_RANGE or frame.format.name == "yuvj420p":
@@ -103,11 +99,11 @@ def make_picture(frame: av.VideoFrame, side: int, quality: int) -> Picture:
     jpeg = simplejpeg.encode_jpeg_yuv_planes(grey, *colour, quality=quality)
     return Picture(jpeg, (grey.shape[1], grey.shape[0]), *measure(grey))
 
-# %% ../../nbs/02_video/03_pictures.ipynb #440a4005
+# %% ../../nbs/02_video/03_pictures.ipynb #b01df641
 def measured_picture(frame: av.VideoFrame) -> Picture:
     """The frame's size and measurements, with no JPEG."""
     if frame.format.name in ("yuv420p", "yuvj420p"):
-        thumbnail, sharpness = measure(grey := upright(_planes(frame)[0], frame))
+        thumbnail, sharpness = measure(grey := upright(planes_of(frame)[0], frame))
         if frame.color_range != FULL_RANGE:
             thumbnail = np.asarray(cv2.addWeighted(thumbnail, 255 / 219, thumbnail, 0, -16 * 255 / 219), np.uint8)
     else:

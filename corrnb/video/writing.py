@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['PYAV', 'CODEC', 'PIXEL_FORMAT', 'BT601', 'FULL_RANGE', 'PLAIN_MP4', 'converted', 'even', 'fitted', 'orientation',
-           'upright', 'square_pixels', 'fitted_frame', 'Encoding', 'VideoWriter']
+           'upright', 'square_pixels', 'planes_of', 'fitted_frame', 'Encoding', 'VideoWriter']
 
 # %% ../../nbs/02_video/01_writing.ipynb #17b6abbc
 import os
@@ -89,24 +89,37 @@ def square_pixels(frame: av.VideoFrame, aspect: float) -> av.VideoFrame:
     rgb = converted(frame, "rgb24", src_color_range=frame.color_range).to_ndarray()
     return av.VideoFrame.from_ndarray(upright(np.asarray(cv2.resize(rgb, size), np.uint8), frame), "rgb24")
 
-# %% ../../nbs/02_video/01_writing.ipynb #1a2db854
+# %% ../../nbs/02_video/01_writing.ipynb #b1ca79a1
+def planes_of(frame: av.VideoFrame) -> list[Pixels]:
+    """A frame's planes, as views of its memory."""
+    return [np.frombuffer(p, np.uint8).reshape(-1, p.line_size)[: p.height, : p.width] for p in frame.planes]  # type: ignore[call-overload]
+
+# %% ../../nbs/02_video/01_writing.ipynb #45637b71
+def _in_video_levels(frame: av.VideoFrame) -> av.VideoFrame:
+    result = av.VideoFrame(frame.width, frame.height, PIXEL_FORMAT)
+    levels = [(219 / 255, 16), *[(224 / 255, 128 - 128 * 224 / 255)] * 2]
+    for plane, target, (gain, offset) in zip(planes_of(frame), planes_of(result), levels, strict=True):
+        cv2.convertScaleAbs(plane, target, gain, offset)
+    return result
+
+# %% ../../nbs/02_video/01_writing.ipynb #141de53f
 def fitted_frame(frame: av.VideoFrame, size: Size) -> av.VideoFrame:
     """The frame as `fitted` would make it, upright and in the pixel format of our own videos."""
     same_shape = abs(frame.width * size[1] - frame.height * size[0]) < frame.height and frame.width >= size[0]
     like_ours = frame.format.name in ("yuv420p", "yuvj420p") and frame.colorspace in BT601
     if same_shape and like_ours and not any(orientation(frame)) and size == even(size):
-        if frame.color_range != FULL_RANGE and (frame.width, frame.height) == size:
-            return frame
+        if (frame.width, frame.height) == size:
+            return _in_video_levels(frame) if frame.color_range == FULL_RANGE else frame
         ranges = {"src_color_range": frame.color_range, "dst_color_range": 1}
         return converted(frame, PIXEL_FORMAT, width=size[0], height=size[1], interpolation="AREA", **ranges)
     rgb = converted(frame, "rgb24", src_color_range=frame.color_range).to_ndarray()
     picture = fitted(upright(np.asarray(rgb, np.uint8), frame), size)
     return converted(av.VideoFrame.from_ndarray(picture, "rgb24"), PIXEL_FORMAT)
 
-# %% ../../nbs/02_video/01_writing.ipynb #ec96e9c1
+# %% ../../nbs/02_video/01_writing.ipynb #5d9a0ec2
 _X265 = "log-level=none:pools=none:frame-threads=1:bframes=0:open-gop=0:scenecut=0"
 _ENCODERS = {
-    "h264": ("libx264", {"preset": "veryfast", "crf": "18", "x264-params": "mbtree=0:scenecut=0"}),
+    "h264": ("libx264", {"preset": "ultrafast", "crf": "18", "x264-params": "8x8dct=1"}),
     "hevc": ("libx265", {"preset": "ultrafast", "crf": "18", "x265-params": _X265}),
     "av1": ("libsvtav1", {"preset": "11", "crf": "20", "svtav1-params": "lp=1"}),
     "vp9": ("libvpx-vp9", {"crf": "18", "b": "0", "deadline": "realtime", "cpu-used": "8"}),

@@ -14,6 +14,7 @@ from support import T0, codes, edit, set_result, snapshot, write_run
 import corrnb
 from corrnb.cli.main import main
 from corrnb.dataset.review import read_decisions
+from corrnb.export import export_dataset
 
 
 def review(*words):
@@ -223,6 +224,23 @@ def test_a_file_of_zeros_is_made_again(built, name):
     result = built.build()
     assert result.done == {"pi05_a": "built", "pi05_b": "unchanged"} and snapshot(built.episodes) == before
     assert result.decoded == 1 or not name.endswith(".jpg")
+
+
+def test_damage_that_leaves_sizes_and_times_is_found_by_an_export_and_then_mended(project):
+    write_run(project.runs)
+    episode = project.build().dataset.episode("pi05_a")
+    before, picture, record = snapshot(project.episodes), episode.frame(7), episode.path / "build.json"
+    picture.write_bytes(bytes(picture.stat().st_size))
+    record.touch()  # Now no file is newer than it, as when the drive itself lost the bytes.
+    assert project.build().done == {"pi05_a": "unchanged"}
+    with pytest.raises(corrnb.Refusal, match="000007.jpg"):
+        export_dataset("mine")
+    assert project.build().decoded == 1 and snapshot(project.episodes) == before
+
+    picture.write_bytes(bytes(picture.stat().st_size))
+    record.touch()
+    (project.dataset / ".building").mkdir()
+    assert project.build().decoded == 1 and snapshot(project.episodes) == before
 
 
 def test_decisions_made_at_once_are_all_kept(built):

@@ -2,6 +2,7 @@
 
 import re
 import shutil
+from functools import cache
 
 import cv2
 import numpy as np
@@ -71,7 +72,8 @@ def misread(start, end, change):
 
 def in_bursts(repeats):
     options = filmed()
-    return options | {"picture": lambda number, *rest: options["picture"](number // repeats * repeats, *rest)}
+    taken = cache(lambda number: options["picture"](number, options["size"], None))
+    return options | {"picture": lambda number, *_: taken(number // repeats * repeats)}
 
 
 def log_every_other_frame(run):
@@ -122,7 +124,7 @@ CASES = {
     "blurred": (filmed(during(3, 4.5, lambda p: cv2.GaussianBlur(p, (0, 0), 2.5))), None, {"picture_quality": "warn"}),
     "black": (filmed(lambda picture, t: 0.02 * picture), None, {"picture_quality": "fail", "frozen_camera": "warn"}),
     "dropout": ({"motion": misread(4, 4.12, lambda joint, t: joint + 12)}, None, {"joint_dropout": "warn"}),
-    "reads_zero": ({"motion": misread(4, 4.6, lambda joint, t: 0 * joint)}, None, {"joint_dropout": "warn"}),
+    "reads_zero": ({"motion": misread(3.5, 3.8, lambda joint, t: 0 * joint)}, None, {"joint_dropout": "warn"}),
     "wraps": ({"motion": misread(0, 99, lambda joint, t: (joint + 350) % 360 - 180)}, None, {"joint_wrap": "warn"}),
     "stuck": (filmed() | {"motion": lambda t: arm(np.minimum(t, 3))}, None, {"joints_stuck": "fail"}),
     "rests": (filmed(motion=lambda t: arm(np.minimum(t, 3))), None, {}),

@@ -1,4 +1,4 @@
-"""`make interop`: LeRobot's own loaders read our exports, and we import what LeRobot writes."""
+"""`make interop`: LeRobot's own loaders read our exports, and we import and clean what LeRobot writes."""
 
 import os
 import shlex
@@ -75,6 +75,22 @@ def check_recorded(pictures):
     print(f"A v3.0 dataset that LeRobot wrote, with {pictures} features, imports and builds; every step agrees.")
 
 
+def check_cleaned(name, arms):
+    in_lerobot("lerobot-v3", "record.py", name, "video", arms)
+    # One episode is copied, one is trimmed and one is dropped.
+    cleaned = corrnb.clean(name, f"{name}-clean", drop=[2], report=False, progress=False)
+    assert cleaned.status == 0 and cleaned.copy.trimmed and cleaned.copy.copied == cleaned.copy.encoded == 2, cleaned
+    in_lerobot("lerobot-v3", "cleaned.py", name, cleaned.copy.path)
+
+
+def check_rounds():
+    for format in BACKENDS:
+        export = export_dataset("small", f"{format}-experience", format=format, advantage_in_task=True, progress=False)
+        in_lerobot(format, "experience.py", export.path)
+    merged = export_dataset(["small", "shown"], "merged", format="lerobot-v3", progress=False)
+    in_lerobot("lerobot-v3", "train.py", merged.path)
+
+
 def main():
     write_demo(Path("demo_runs"), 12, 0)
     build("demo", "demo_runs")
@@ -99,6 +115,8 @@ def main():
     with ThreadPoolExecutor(2) as pool:
         checks = [pool.submit(check_export, format, name, *case) for name, case in cases.items() for format in BACKENDS]
         checks += [pool.submit(check_recorded, pictures) for pictures in ("video", "image")]
+        checks += [pool.submit(check_cleaned, *case) for case in (("two_cameras", "1"), ("two_arms", "2"))]
+        checks.append(pool.submit(check_rounds))
         for check in checks:
             check.result()
 
