@@ -13,6 +13,7 @@ import threading
 import psutil
 import pytest
 from building.survival import BUILD, all_whole, contents, gone, staging, start, wait_for
+from lerobot_data import write_lerobot
 from support import ROOT, codes, command, edit, snapshot, write_run
 
 from corrnb.cli.main import main
@@ -55,6 +56,18 @@ def test_a_full_disk(built, expected, drive):
     assert "No space left" in refused(start(built, *SLOW))
     assert (snapshot(built.episodes), (built.dataset / "index.json").read_bytes()) == before
     finishes_as_if_undisturbed(built, expected)
+
+
+@pytest.mark.parametrize("words", ["export --dataset mine", "clean --from theirs --data-root other --no-report"])
+def test_a_full_disk_leaves_the_earlier_export(built, drive, words):
+    write_lerobot(built.path / "theirs", cameras=["front"])
+    out = built.dataset.parent / "out"
+    words = [*words.split(), "--out", str(out)]
+    assert main(words) == 0
+    (out.parent / "filler").write_bytes(bytes(shutil.disk_usage(out).free - 2**15))
+    before = snapshot(out.parent)
+    assert "No space left" in refused(start(built, *words, "--format", "lerobot-v3"))
+    assert snapshot(out.parent) == before
 
 
 def test_a_read_only_drive(built, expected, drive):

@@ -22,4 +22,6 @@ for index in range(len(loaded)):
     assert kinds[episode] == "failed_run" or positive == (kinds[episode] == "success")
     assert item["task"].endswith("\nAdvantage: positive" if positive else "\nAdvantage: negative")
     assert item["observation.images.top"].std() > 0.02
-print(f"LeRobot {version('lerobot')} loads {len(loaded):,} steps of experience with their labels: {dict(Counter(kinds))}.")
+print(
+    f"LeRobot {version('lerobot')} loads {len(loaded):,} steps of experience with their labels: {dict(Counter(kinds))}."
+)
