@@ -27,17 +27,17 @@ def _audit(options: argparse.Namespace) -> int:
     print(json.dumps(found.as_json(), indent=1) if options.json else f"{found.summary()}\nReport: {page}")
     return found.status
 
-# %% ../../nbs/19_cli/05_vqa.ipynb #8e835dfb
+# %% ../../nbs/19_cli/05_vqa.ipynb #8ae22cd0
 def _make(options: argparse.Namespace) -> int:
     from corrnb.dataset.reader import open_dataset
     from corrnb.vqa.make import Options, make
 
     cameras = tuple(name.strip() for name in options.cameras.split(",") if name.strip())
-    chosen = Options(options.seed, options.validation, options.per_answer, options.margin, cameras)
+    chosen = Options(options.seed, options.validation, options.per_answer, options.margin, cameras, options.experience)
     print(make(open_dataset(options.dataset, options.data_root, options.settings), chosen, options.out))
     return 0
 
-# %% ../../nbs/19_cli/05_vqa.ipynb #ad07e7bb
+# %% ../../nbs/19_cli/05_vqa.ipynb #2ba64441
 def register(commands: Commands) -> None:
     """Add `vqa audit` and `vqa make`."""
     about = "audit VQA manifests, or make them from a built dataset"
@@ -65,6 +65,7 @@ def register(commands: Commands) -> None:
     add = parser.add_argument
     add("--out", metavar="DIR", help="the folder to write (default: DATA_ROOT/vqa/DATASET)")
     add("--cameras", default="", metavar="NAMES", help="show each sample from these cameras, such as top,wrist")
+    add("--experience", action="store_true", help="also ask whether an attempt is going to fail, of failed runs too")
     add("--seed", type=int, default=0, metavar="N", help="decides the moments and the split (default: 0)")
     add("--validation", type=float, default=0.2, metavar="SHARE", help="the share of runs held out (default: 0.2)")
     add("--per-answer", type=int, default=8, metavar="N", help="the most samples for an answer in a run (default: 8)")

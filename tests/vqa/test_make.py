@@ -9,10 +9,11 @@ from collections import Counter
 import numpy as np
 import pytest
 from lerobot_data import write_lerobot
-from support import REWIND, T0, barcode, barcoded, snapshot, sweep, write_run, write_video
+from support import REWIND, T0, barcode, barcoded, set_result, snapshot, sweep, write_run, write_video
 
 from corrnb import Recorder
 from corrnb.api import build
+from corrnb.building.experience import experience
 from corrnb.cli.main import main
 from corrnb.dataset.reader import open_dataset
 from corrnb.dataset.review import decide
@@ -27,10 +28,15 @@ CANCELLED = {
 
 @pytest.fixture(scope="module")
 def original(tmp_path_factory):
-    """Runs of 20 s whose gripper is closed from 11 s to 17 s. Two are rewound, and one has a cancelled correction."""
+    """Runs of 20 s whose gripper is closed from 11 s to 17 s. Two are rewound, and one has a cancelled correction.
+
+    Two shorter ones give no episode: one failed, and one was aborted.
+    """
     root = tmp_path_factory.mktemp("data")
     for name, story in {"r1": REWIND, "r2": REWIND, "cancelled": CANCELLED, "clean": {}}.items():
         write_run(root / "runs", f"pi05_{name}", seconds=20, gripper=[(11, 1), (17, 0)], **story)
+    set_result(write_run(root / "runs", "pi05_failed", seconds=12), outcome="failure")
+    set_result(write_run(root / "runs", "pi05_aborted", seconds=5), outcome="aborted")
     build("d", data_root=root, runs_root=root / "runs", image_side=96, workers=1, report=False, progress=False)
     return root
 
@@ -90,6 +96,34 @@ def test_answers_are_balanced_and_runs_are_split(root):
         for name, rule in RULES.items():
             (count,) = {counts[name, answer] for answer in rule.answers}
             assert 0 < count <= 6
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_going_to_fail_has_the_labels_of_an_experience_export_and_no_run_is_in_both_splits(root, seed):
+    assert make(root, "--experience", "--validation", "0.4", "--per-answer", "100", "--seed", str(seed)) == 0
+    train, validation = written(root)
+    assert not {record["run"] for record in train} & {record["run"] for record in validation}
+    dataset = open_dataset("d", root)
+    negative = {
+        (one.run, frame) for one in experience(dataset, []) for frame in one.pairings["top"].frames[~one.advantages]
+    }
+    positive = {(one.stem, frame) for one in dataset.episodes() for frame in one.extras()["source_frame"]}
+    failing = {"pi05_r1": (2.45, 4), "pi05_r2": (2.45, 4), "pi05_cancelled": (2.45, 4), "pi05_failed": (8.45, 12)}
+    seen = set()
+    for records in (train, validation):
+        asked = [record for record in records if record["rule"] == "going_to_fail"]
+        answers = Counter(record["answer"] for record in asked)
+        assert answers["yes"] == answers["no"] > 0
+        for record in asked:
+            run, time = record["run"], record["time"]
+            assert barcode(root / "vqa/d" / record["image"]) == record["frame"] == pytest.approx(15 * time, abs=1)
+            assert (run, record["frame"]) in (negative if record["answer"] == "yes" else positive)
+            if record["answer"] == "yes":
+                assert failing[run][0] <= time <= failing[run][1]
+                seen.add(run)
+            elif run != "pi05_clean":
+                assert not 1.5 < time < 5.5
+    assert seen == set(failing)
 
 
 @pytest.mark.parametrize("share", [0.01, 0.2, 0.5, 0.99])
@@ -169,6 +203,14 @@ def test_the_wrist_camera_shows_the_same_moments(tmp_path, capsys, tokenizer, cl
     assert make(tmp_path, "--cameras", "wrist") == 0
     assert [record["image"] for record in written(tmp_path)[0]] == [record["image"][0] for record in records]
     assert make(tmp_path) == 0 and {record["rule"] for record in written(tmp_path)[0]} == set(RULES)
+    assert make(tmp_path, "--cameras", "wrist,top", "--experience") == 0
+    asked = [record for record in written(tmp_path)[0] if record["rule"] == "going_to_fail"]
+    assert {record["answer"] for record in asked} == {"yes", "no"}
+    for record in asked:
+        assert [barcode(tmp_path / "vqa/d" / name) for name in record["image"]] == [
+            400 + record["frame"],
+            record["frame"],
+        ]
     assert make(tmp_path, "--cameras", "hand") == 2
     assert "no camera 'hand', only 'top', 'wrist'" in capsys.readouterr().err
 
