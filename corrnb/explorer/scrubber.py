@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Numbered', 'frames_from', 'Scrubber', 'Batches', 'viewer']
 
-# %% ../../nbs/11_explorer/02_scrubber.ipynb #010aee1d
+# %% ../../nbs/11_explorer/02_scrubber.ipynb #89603491
 import math
 import time
 from collections import OrderedDict
@@ -23,7 +23,8 @@ from ..errors import Refusal
 from ..reasons import LeftOut
 from ..video.footage import Footage, Jpegs, Video
 from ..video.pictures import make_picture
-from ..video.reading import CAN_SKIP, NoShortcut, decoded_frames, list_packets, open_video
+from ..video.reading import CAN_SKIP, NoShortcut, decoded_frames, list_packets, open_video, pixel_aspect
+from ..video.writing import square_pixels
 from ..workers.local import cores
 
 _MARGIN = 16  # Frames this close to the target are never skipped: the decoder's threads run ahead.
@@ -52,7 +53,7 @@ def frames_from(stream: Any, times: Ints, key: int, target: Callable[[], int]) -
                 if frame.pts is not None and frame.pts >= start:
                     yield int(np.searchsorted(times, frame.pts)), frame
 
-# %% ../../nbs/11_explorer/02_scrubber.ipynb #4d0f1070
+# %% ../../nbs/11_explorer/02_scrubber.ipynb #aa0416a3
 class Scrubber:
     """The frames of one video as JPEGs, by position. It keeps the `capacity` most recently used."""
 
@@ -62,6 +63,7 @@ class Scrubber:
         self.cache: OrderedDict[int, bytes] = OrderedDict()
         self._file = ExitStack()
         self._stream: Any = None
+        self._aspect = 0.0  # Of its pixels. Not known until the file is opened.
         self._decoded: Numbered | None = None
         self._next = self._target = self._furthest = 0
         self._times = self._keys = np.zeros(0, np.int64)
@@ -78,6 +80,7 @@ class Scrubber:
     def _rewound(self, key: int) -> Numbered:
         if self._stream is None:
             self.close()
+            self._aspect = self._aspect or pixel_aspect(self.path)
             packets, decoder = self._file.enter_context(open_video(self.path, min(cores(), 4)))
             decoder.options = {name: value for name, value in decoder.options.items() if name != "err_detect"}
             if not len(self._times):
@@ -98,7 +101,7 @@ class Scrubber:
         for position, frame in self._decoded:
             self._next = position + 1
             if position >= target or time.monotonic() > deadline:
-                self.cache[position] = _for_the_screen(frame)
+                self.cache[position] = _for_the_screen(square_pixels(frame, self._aspect))
                 if len(self.cache) > self.capacity:
                     self.cache.popitem(last=False)
                 if position <= target:
@@ -126,7 +129,7 @@ class Scrubber:
         self.cache.move_to_end(shown)
         return shown, self.cache[shown]
 
-# %% ../../nbs/11_explorer/02_scrubber.ipynb #2a20b993
+# %% ../../nbs/11_explorer/02_scrubber.ipynb #162c0a2c
 class Batches:
     """The first `count` pictures of any footage, asked for as of a `Scrubber`."""
 
@@ -140,7 +143,8 @@ class Batches:
         if isinstance(self.footage, Jpegs):
             return position, self.footage(position)
         if position not in self.cache:
-            wanted = range(position, min(position + _BATCH, self.count))
+            in_order = position - 1 in self.cache
+            wanted = range(position, min(position + (_BATCH if in_order else 1), self.count))
             try:
                 self.cache = self.footage.read(wanted, lambda _, frame: _for_the_screen(frame))
             except LeftOut as error:

@@ -1,13 +1,14 @@
 // The picture, the controls and the plot of the open run.
 
 const REACH = [30, 150]; // Steps either side of the cursor to fetch in advance, first and then.
+const OVERVIEW = 300; // Steps spread over a raw run, fetched last, so that dragging need not wait for the video.
 const BATCH = 20; // Pictures in one answer.
 const CAPACITY = 1000; // Pictures kept in the browser.
 
 class Player {
   constructor(link) {
     Object.assign(this, { link, run: null, viewName: "episode", preferred: "episode", camera: null, step: 0, clock: null });
-    Object.assign(this, { tried: null, selection: null, shown: null, standIn: null, cache: new Map() });
+    Object.assign(this, { tried: null, selection: null, shown: null, standIn: null, asked: null, cache: new Map() });
     this.plot = new Plot((step) => this.scrub(step));
     this.canvas = html("canvas", { role: "img", "aria-label": "The camera's picture at the cursor" });
     this.overlay = div("cx-overlay");
@@ -167,6 +168,11 @@ class Player {
     put(this.overlay, message);
   }
 
+  /** Whether a step is one of those that are spread over the raw run. */
+  inOverview(step) {
+    return this.viewName === "raw" && step % Math.ceil(this.view.stage.length / OVERVIEW) === 0;
+  }
+
   /** The next steps to fetch in advance: the near ones first, and each stretch in the video's own order. */
   missing() {
     const { step, cache } = this;
@@ -175,6 +181,9 @@ class Player {
       const [first, last] = [Math.max(step - reach, 0), Math.min(step + reach, this.view.stage.length - 1)];
       for (let at = step; at <= last; at++) if (!cache.has(at)) found.add(at);
       for (let at = first; at < step; at++) if (!cache.has(at)) found.add(at);
+    }
+    for (let at = 0; at < this.view.stage.length && found.size < BATCH; at++) {
+      if (this.inOverview(at) && !cache.has(at)) found.add(at);
     }
     return [...found].slice(0, BATCH);
   }
@@ -185,7 +194,9 @@ class Player {
     const { run, viewName: view, step, cache } = this;
     const steps = cache.has(step) ? this.missing() : [step];
     if (!steps.length || (cache.get(step)?.error && steps[0] !== step)) return false;
-    const answer = await this.link.ask("pictures", { run: run.run, view, steps, camera: this.camera });
+    const moving = !this.clock && step !== this.asked;
+    this.asked = step;
+    const answer = await this.link.ask("pictures", { run: run.run, view, steps, camera: this.camera, moving });
     if (cache !== this.cache) return true;
     const got = answer.error ? [{ step: steps[0], error: answer.error }] : answer.about;
     got.forEach((about, at) => {
@@ -194,28 +205,50 @@ class Player {
       if (about.step === step) this.standIn = picture;
     });
     const furthest = (a, b) => Math.abs(b - this.step) - Math.abs(a - this.step);
-    if (cache.size > CAPACITY) for (const old of [...cache.keys()].sort(furthest).slice(0, 2 * BATCH)) cache.delete(old);
+    const spare = cache.size > CAPACITY ? [...cache.keys()].filter((at) => !this.inOverview(at)) : [];
+    for (const old of spare.sort(furthest).slice(0, 2 * BATCH)) cache.delete(old);
     this.display();
     return !answer.error || step !== this.step;
   }
 
-  /** Paint the cursor's picture, or the latest to arrive until that is here. This never waits for the kernel. */
+  /** How many seconds after the cursor a picture was taken. */
+  offset(picture) {
+    const { t, fps } = this.view;
+    return (t ? t[picture.step] - t[this.step] : (picture.step - this.step) / fps) + (picture.off ?? 0);
+  }
+
+  /** The cursor's picture, or the nearest that is here until that comes. */
+  nearestPicture() {
+    if (this.cache.has(this.step)) return this.cache.get(this.step);
+    let best = this.standIn?.error ? null : this.standIn;
+    for (const picture of this.cache.values()) {
+      if (!picture.error && (!best || Math.abs(this.offset(picture)) < Math.abs(this.offset(best)))) best = picture;
+    }
+    return best;
+  }
+
+  /** Paint the best picture that there is. This never waits for the kernel. */
   async displayPicture() {
     const { cache } = this;
-    const picture = cache.get(this.step) ?? this.standIn;
-    if (cache.has(this.step)) this.standIn = null;
-    if (!picture || picture === this.shown) return;
-    const bitmap = picture.error ? null : await decoded(picture.jpeg).catch(() => null);
-    if (cache !== this.cache) return;
-    this.shown = picture;
-    if (!bitmap) return this.blank(picture.error ?? "This picture is damaged. Build again with --force.");
-    paint(this.canvas, bitmap);
-    this.canvas.dataset.shows = picture.exact ? `${this.viewName} ${picture.step} ${this.run.run}` : "";
-    this.canvas.dataset.camera = this.camera;
-    const away = Math.abs(picture.off ?? 0);
-    const when = `${seconds(away)} ${picture.off < 0 ? "before" : "after"} the cursor`;
+    const picture = this.view && this.nearestPicture();
+    if (!picture) return;
+    if (picture !== this.shown) {
+      const bitmap = picture.error ? null : await decoded(picture.jpeg).catch(() => null);
+      if (cache !== this.cache) return;
+      this.shown = picture;
+      if (!bitmap) return this.blank(picture.error ?? "This picture is damaged. Build again with --force.");
+      paint(this.canvas, bitmap);
+      this.canvas.dataset.frame = picture.frame ?? "";
+      this.canvas.dataset.shows = picture.exact ? `${this.viewName} ${picture.step} ${this.run.run}` : "";
+      this.canvas.dataset.camera = this.camera;
+    }
+    if (!this.canvas.width) return;
+    const off = this.offset(picture);
+    const when = `${seconds(Math.abs(off))} ${off < 0 ? "before" : "after"} the cursor`;
+    const its = picture.exact && picture.step === this.step;
+    const words = its ? `The nearest frame is ${when}` : `Decoding; this is ${when}`;
     this.overlay.className = "cx-overlay";
-    put(this.overlay, picture.exact ? away > 0.2 && `The nearest frame is ${when}` : `Decoding; this is ${when}`);
+    put(this.overlay, (!picture.exact || Math.abs(off) > 0.2) && words);
   }
 
   toggle() {

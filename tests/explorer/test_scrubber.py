@@ -1,3 +1,5 @@
+from fractions import Fraction
+
 import cv2
 import numpy as np
 import pytest
@@ -53,6 +55,15 @@ def test_a_frame_that_was_skipped_for_a_later_one_can_still_be_had(tmp_path):
         for position in (target, 55):
             scrubber.picture(position, patience=0)
         assert shown(scrubber.picture(target)[1]) == target
+
+
+def test_wide_pixels_are_shown_as_a_build_stores_them(tmp_path):
+    def widen(stream):
+        stream.codec_context.sample_aspect_ratio = Fraction(2)
+
+    write_video(tmp_path / "top.mp4", map(barcoded, range(10)), "libx264", prepare=widen)
+    jpeg = Scrubber(tmp_path / "top.mp4").picture(7)[1]
+    assert shown(jpeg) == 7 and cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_COLOR).shape == (72, 192, 3)
 
 
 def test_cached_frames_need_no_file(tmp_path):
