@@ -149,9 +149,13 @@ def _write_demo(folder: Path) -> None:
 
     write_demo(folder)
 
-# %% ../nbs/18_running/03_api.ipynb #417ccafc
+# %% ../nbs/18_running/03_api.ipynb #7b17b7e3
 def write_report(dataset: Path, settings: Settings) -> Path:
     """Write the report of the dataset in this folder, and return the page's path."""
+    from corrnb.report.kept import renew_report
+
+    if page := renew_report(Dataset(dataset)):
+        return page
     import papermill
 
     from corrnb.running.engine import KERNEL_OPTIONS, save_notebook

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Build', 'Progress', 'rehearse', 'build_dataset']
 
-# %% ../../nbs/09_building/09_build.ipynb #38a6b5fd
+# %% ../../nbs/09_building/09_build.ipynb #8c156dd1
 import errno
 import sys
 from collections.abc import Callable, Sequence
@@ -18,6 +18,7 @@ from . import runs as sources
 from .builder import Builder, reconcile, update
 from .matching import Found, Matching, follow, match_runs, place_of
 from .summary import close_build
+from .tallying import tally_runs
 from ..dataset import store
 from ..dataset.compare import compare
 from ..dataset.episode import Episode, read_stored
@@ -270,7 +271,7 @@ def rehearse(dataset: Dataset, settings: Settings) -> tuple[Builder, dict[str, F
     runs = {stem: run for stem, run in runs.items() if stem in matching.runs or stem in episodes}
     return Builder(dataset, request.settings, episodes, decided), runs
 
-# %% ../../nbs/09_building/09_build.ipynb #48d65180
+# %% ../../nbs/09_building/09_build.ipynb #26abf051
 def _build(request: _Request, reference: Dataset | None, force: bool, command: str, progress: bool) -> Build:
     interrupted = (request.path / WORK).exists()
     dataset, episodes, matching = _choose(request)
@@ -287,6 +288,7 @@ def _build(request: _Request, reference: Dataset | None, force: bool, command: s
     if not request.root.is_dir():
         raise FileNotFoundError(errno.ENOENT, "The runs root has vanished", str(request.root))
     reconcile(builder)
+    tally_runs(builder, runs)
     comparison = asdict(compare(Dataset(request.path), reference)) if reference else None
     simulated = request.simulated or any(map(sources.episode_is_simulated, episodes.values()))
     close_build(builder, command, simulated, {"comparison": comparison, **request.about})

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['index_row', 'Builder', 'job_for', 'rejection', 'is_sound', 'do_job', 'update', 'reconcile']
 
-# %% ../../nbs/09_building/06_builder.ipynb #12765829
+# %% ../../nbs/09_building/06_builder.ipynb #ce66aecf
 import math
 import os
 from collections.abc import Callable, Mapping
@@ -26,6 +26,7 @@ from ..errors import Refusal
 from ..reasons import Code, Finding, Reason
 from ..recording.layout import VIDEO, episode_number
 from ..settings.values import Settings
+from ..steps.tally import Tally
 from ..workers.anywhere import run_jobs
 from ..workers.local import Crash, cores
 
@@ -37,7 +38,7 @@ def index_row(stem: str, reason: Reason, findings: list[Finding], episode: Episo
     counts = {name: episode.meta.get(name) for name in COUNTS} if episode else {}
     return {"run": stem, "used": episode is not None, "reason": str(reason), **counts, "findings": findings}
 
-# %% ../../nbs/09_building/06_builder.ipynb #e7c11d12
+# %% ../../nbs/09_building/06_builder.ipynb #bbe25d0c
 @dataclass
 class Builder:
     """The state of one build, whose lock is held."""
@@ -52,6 +53,7 @@ class Builder:
     done: dict[str, str] = field(default_factory=dict)  # What became of each run that was looked at.
     whole: dict[str, Episode] = field(default_factory=dict)  # Their earlier episodes, where those were whole.
     crashes: dict[str, Crash] = field(default_factory=dict)
+    tallies: dict[str, Tally] = field(default_factory=dict)  # Of the runs that a worker has read.
     decoded: int = 0
 
     def __post_init__(self) -> None:
@@ -151,11 +153,13 @@ def _irreplaceable(old: Episode, new: Episode) -> bool:
         return True
     return contents[0] != contents[1]
 
-# %% ../../nbs/09_building/06_builder.ipynb #73c5718b
+# %% ../../nbs/09_building/06_builder.ipynb #ce8ddb93
 def _settle(builder: Builder, job: Job, outcome: Outcome) -> None:
     """Publish, keep or withdraw a run's episode."""
     stem = job.stem
     old = builder.episodes.get(stem)
+    if outcome.tally:
+        builder.tallies[stem] = outcome.tally
     if outcome.staged:
         keep_old = old is not None and _irreplaceable(old, Episode(outcome.staged))
         store.publish(builder.dataset.path, stem, outcome.staged, keep_old)

@@ -6,7 +6,7 @@
 __all__ = ['RULES', 'PICTURE_RULES', 'Job', 'Outcome', 'built_from', 'lost_files', 'Verdict', 'verdict', 'shaping',
            'settings_mismatch']
 
-# %% ../../nbs/09_building/02_job.ipynb #b0cf4102
+# %% ../../nbs/09_building/02_job.ipynb #a1bb748c
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -21,6 +21,7 @@ from ..files import nfc, shipped
 from ..reasons import Code, Finding, Reason, finding
 from ..recording.layout import LOG, run_files
 from ..settings.values import Columns, Reading, RunChecks, Settings, Stepping
+from ..steps.tally import Tally
 from ..steps.timeline import Timeline
 
 RULES = 2  # Raise this when a rule changes what a run gives, so that the next build redoes every run.
@@ -47,7 +48,7 @@ class Job:
     threads: int = 1
     only_plan: bool = False  # Stop before any picture is decoded or any file is written.
 
-# %% ../../nbs/09_building/02_job.ipynb #3def9d0b
+# %% ../../nbs/09_building/02_job.ipynb #bb53e1ad
 @dataclass(frozen=True)
 class Outcome:
     """What a run gave."""
@@ -59,6 +60,7 @@ class Outcome:
     decoded: int = 0  # Frames that were taken from the video.
     repeatable: bool = True  # Whether the same files would give this again. A crash may not.
     timeline: Timeline | None = None  # For a job that only plans.
+    tally: Tally | None = None  # How the run went, if it was read.
 
 # %% ../../nbs/09_building/02_job.ipynb #1d0eda07
 def built_from(run: Path, episode: Episode, cameras: Sequence[str] = ("top",)) -> list[str]:

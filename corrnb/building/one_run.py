@@ -5,12 +5,12 @@
 # %% auto #0
 __all__ = ['episode_arrays', 'extra_arrays', 'episode_meta', 'fates_by_stage', 'picture_findings', 'build_run']
 
-# %% ../../nbs/09_building/04_one_run.ipynb #72e00b44
+# %% ../../nbs/09_building/04_one_run.ipynb #7a926f48
 import shutil
 import uuid
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -48,6 +48,7 @@ from ..recording.run import Recording, check_access, read_result
 from ..recording.sources import read_recording
 from ..robot import on_the_arm
 from ..settings.values import Settings
+from ..steps.tally import tally
 from corrnb.steps.timeline import (
     CORRECT,
     CREEP,
@@ -272,7 +273,19 @@ def _stage(job: Job, recording: Recording, plan: Plan, episode: Episode) -> Outc
     write_json(episode.path / RECORD, _record(job, recording, timeline, episode) | found, ascii=True)
     return Outcome(reason, findings, staged=episode.path, decoded=sum(one.decoded for one in seen.values()))
 
-# %% ../../nbs/09_building/04_one_run.ipynb #a95a32d0
+# %% ../../nbs/09_building/04_one_run.ipynb #46b80235
+def _outcome(job: Job, recording: Recording, staging: Path) -> Outcome:
+    plan = make_plan(recording, job.settings, job.decided)
+    if job.only_plan:
+        return Outcome(plan.reason, plan.findings, timeline=plan.timeline)
+    if job.only_check:
+        return Outcome(plan.reason, plan.findings)
+    if plan.reason.code is not Code.OK:
+        return Outcome(plan.reason, plan.findings + picture_findings(job, recording, plan, {}))
+    staging.mkdir()
+    return _stage(job, recording, plan, Episode(staging))
+
+# %% ../../nbs/09_building/04_one_run.ipynb #edce023b
 def _attempt(job: Job, staging: Path) -> Outcome:
     try:
         check_access(job.run)
@@ -282,15 +295,7 @@ def _attempt(job: Job, staging: Path) -> Outcome:
                 read_result(job.run)
             return Outcome(Reason(Code.MISSING, ",".join(job.lost)))
         recording = read_recording(job.run, job.settings)
-        plan = make_plan(recording, job.settings, job.decided)
-        if job.only_plan:
-            return Outcome(plan.reason, plan.findings, timeline=plan.timeline)
-        if job.only_check:
-            return Outcome(plan.reason, plan.findings)
-        if plan.reason.code is not Code.OK:
-            return Outcome(plan.reason, plan.findings + picture_findings(job, recording, plan, {}))
-        staging.mkdir()
-        return _stage(job, recording, plan, Episode(staging))
+        return replace(_outcome(job, recording, staging), tally=tally(recording, job.settings))
     except LeftOut as left_out:
         return Outcome(left_out.reason, repeatable=left_out.repeatable)
 

@@ -6,7 +6,7 @@
 __all__ = ['MOST_SEAMS', 'MOST_ATTEMPTS', 'MOST_PAUSES', 'MOST_BYTES', 'Tiles', 'Subject', 'subject_of', 'attempts',
            'pictures_at', 'seam_tiles', 'Gap', 'gaps', 'evidence', 'draw', 'drawings']
 
-# %% ../../nbs/10_report/03_detail.ipynb #f86bfa71
+# %% ../../nbs/10_report/03_detail.ipynb #ae522661
 from collections.abc import Iterable, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
@@ -45,7 +45,7 @@ MOST_ATTEMPTS = 8
 MOST_PAUSES = 6  # That get pictures. All are listed.
 MOST_BYTES = 18_000_000  # Of all the drawings in a page.
 _LASTING = ("frozen_camera", "picture_quality")  # Findings whose value is how long they last.
-_LOOK = 5  # Raise this when the drawing changes, so that the kept ones are drawn again.
+_LOOK = 6  # Raise this when the drawing changes, so that the kept ones are drawn again.
 Tiles = dict[str, Pixels]  # Small pictures, by their captions.
 
 # %% ../../nbs/10_report/03_detail.ipynb #ff28a847

@@ -4,6 +4,8 @@ import json
 import re
 import shutil
 
+import nbformat
+import papermill
 import pytest
 from conftest import Project
 from hypothesis import given
@@ -15,6 +17,7 @@ import corrnb
 from corrnb.dataset.review import decide
 from corrnb.reasons import finding
 from corrnb.report import detail
+from corrnb.report.kept import renew_report, report_key
 from corrnb.report.report import Report
 from corrnb.report.verdict import concerns, harm, verdict, worst_first
 
@@ -50,8 +53,9 @@ def test_the_page_in_a_browser(reported):
         assert page.locator(".note").first.inner_text().startswith("Look before you train.")
         assert page.locator("h2").all_inner_texts() == [
             "Look at these first",
+            "Is it getting better?",
+            "Where does it fail?",
             "Where the recorded time went",
-            "Where the operator stepped in",
             "Against the demonstrations",
             "Since the previous build",
             "Your decisions",
@@ -119,6 +123,50 @@ def test_only_changed_episodes_are_drawn_again(built):
     decide(corrnb.open_dataset("mine"), "pi05_b", "cut", start=1, end=2)
     built.build()
     assert len(drawn() & first) == 1 and len(drawn()) == 2
+
+
+def test_an_unchanged_report_is_renewed_without_a_kernel_and_is_what_a_kernel_would_make(reported, monkeypatch):
+    def shown():
+        notebook = nbformat.read(reported.report.with_suffix(".ipynb"), 4)
+        nbformat.validate(notebook)
+        return [
+            out.data["text/html"]
+            for cell in notebook.cells
+            for out in cell.get("outputs", [])[:1]
+            if "text/html" in out.data
+        ]
+
+    monkeypatch.setattr(papermill, "execute_notebook", None)
+    kept = {path: path.read_bytes() for path in reported.report.parent.glob("build.*")}
+    project = Project(reported.path.parents[2])
+    again = project.build(report=True, check_with=project.path / "demos", creep_threshold=0.4)
+    page, sections = again.report.read_text(), shown()
+    assert "Nothing has changed." in page
+    (again.report.parent / ".charts").unlink()
+    fresh = Report(again.dataset, workers=1)
+    assert fresh.save().read_text() == page
+    assert sections == [one._repr_html_() for one in (fresh.verdict, fresh.dataset, fresh.runs, fresh.episodes)]
+
+    again.report.write_text(page[:-100])
+    assert renew_report(again.dataset) is None
+    for path, content in kept.items():
+        path.write_bytes(content)
+
+
+@pytest.mark.parametrize("change", ["decision", "setting", "forced", "outcome", "recording"])
+def test_a_report_is_made_again_after_any_change(built, change):
+    before = report_key(corrnb.open_dataset("mine"))
+    assert report_key(built.build().dataset) == before
+    if change == "decision":
+        decide(corrnb.open_dataset("mine"), "pi05_a", "cut", start=1, end=2)
+    elif change == "recording":
+        shutil.rmtree(built.a)
+    elif change == "outcome":
+        set_result(built.b, policy="another")
+        built.build()
+    else:
+        built.build(force=change == "forced", report_detail=1 if change == "setting" else None)
+    assert report_key(corrnb.open_dataset("mine")) != before
 
 
 def test_the_page_keeps_to_its_size_and_says_so(built, monkeypatch):
