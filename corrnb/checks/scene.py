@@ -76,10 +76,12 @@ def unexplained(before: list[Pixels], after: list[Pixels], levels: float) -> Boo
     lying = _lying_patches(before[::-1], after[0], levels) | _lying_patches(after, before[-1], levels)
     return np.asarray((cv2.morphologyEx(far, cv2.MORPH_OPEN, _square(2)) > 0) | lying)
 
-# %% ../../nbs/06_checks/05_scene.ipynb #af4263f9
-def around_seams(timeline: Timeline) -> list[int]:
-    """The kept steps whose pictures this check looks at."""
-    near = np.flatnonzero(timeline.after_seam)[:, None] + np.arange(-_STEPS, _STEPS)
+# %% ../../nbs/06_checks/05_scene.ipynb #d34d2ca2
+def around_seams(timeline: Timeline, seams: list[int] | None = None) -> list[int]:
+    """The kept steps whose pictures this check looks at, at every seam or at those before these steps."""
+    near = np.array(np.flatnonzero(timeline.after_seam) if seams is None else seams, np.int64)[:, None] + np.arange(
+        -_STEPS, _STEPS
+    )
     return sorted({step for step in near.ravel().tolist() if 0 <= step < len(timeline.kept)})
 
 # %% ../../nbs/06_checks/05_scene.ipynb #2f043984

@@ -6,7 +6,7 @@
 __all__ = ['MOST_SEAMS', 'MOST_ATTEMPTS', 'MOST_PAUSES', 'MOST_BYTES', 'Tiles', 'Subject', 'subject_of', 'attempts',
            'pictures_at', 'seam_tiles', 'Gap', 'gaps', 'evidence', 'draw', 'drawings']
 
-# %% ../../nbs/10_report/03_detail.ipynb #ae522661
+# %% ../../nbs/10_report/03_detail.ipynb #9e70ab73
 from collections.abc import Iterable, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ import simplejpeg
 from markupsafe import Markup
 
 from ..arrays import Pixels
-from ..checks.scene import seam_change
+from ..checks.scene import around_seams, seam_change
 from ..dataset.episode import ARRAYS, Episode
 from ..dataset.identity import digest_of, fingerprint, fingerprints
 from ..dataset.reader import REPORT, Dataset
@@ -168,7 +168,7 @@ def evidence(timeline: Timeline, found: Finding) -> list[int]:
 def _spread(steps: Sequence[int], count: int) -> list[int]:
     return [steps[round(at)] for at in np.linspace(0, len(steps) - 1, min(count, len(steps)))]
 
-# %% ../../nbs/10_report/03_detail.ipynb #3e69ce7b
+# %% ../../nbs/10_report/03_detail.ipynb #e5d2e53f
 def _drawing(subject: Subject, timeline: Timeline) -> Markup:
     kept = timeline.kept.tolist()
     shown = as_shown(timeline, subject.settings)
@@ -180,8 +180,8 @@ def _drawing(subject: Subject, timeline: Timeline) -> Markup:
     all_attempts = attempts(timeline)
     tried = [(_spread(undone, 4), _spread(followed, 4)) for undone, followed in all_attempts[:MOST_ATTEMPTS]]
     showing = [evidence(timeline, found) for found in subject.findings]
-    around = [kept[max(seam - 3, 0) : seam + 3] for seam in seams]
-    wanted = list(chain(overview, *around, *showing, *chain(*tried), *(gap.sides for gap in pauses)))
+    around = [kept[at] for at in around_seams(timeline, seams)]
+    wanted = list(chain(overview, around, *showing, *chain(*tried), *(gap.sides for gap in pauses)))
     jpegs = {camera: pictures_at(subject, timeline, wanted, camera) for camera in timeline.robot.cameras}
 
     def tiles(steps: list[int], camera: str) -> Tiles:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['report_key', 'renew_report']
 
-# %% ../../nbs/10_report/07_kept.ipynb #f39681b8
+# %% ../../nbs/10_report/07_kept.ipynb #492bab03
 import json
 from contextlib import suppress
 from pathlib import Path
@@ -17,6 +17,7 @@ from ..files import listing, shipped, write_whole
 from ..pages import render
 
 _END = "<!--/changes-->"
+_UNDRAWN = "<!--undrawn-->"  # Marks a run that could not be drawn. The next report tries it again.
 
 # %% ../../nbs/10_report/07_kept.ipynb #daa7b99f
 def report_key(dataset: Dataset) -> str:
@@ -38,7 +39,7 @@ def _with_changes(html: str, key: str, changes: str) -> str:
     start = html.index(f"<!--changes {key}-->")
     return html[:start] + changes.strip() + html[html.index(_END, start) + len(_END) :]
 
-# %% ../../nbs/10_report/07_kept.ipynb #22c9cd45
+# %% ../../nbs/10_report/07_kept.ipynb #0b1c1519
 def renew_report(dataset: Dataset) -> Path | None:
     """Bring the page and its notebook up to date, if nothing in them has to be drawn again. Returns the page."""
     page, notebook = (dataset.path / REPORT / f"build.{ending}" for ending in ("html", "ipynb"))
@@ -51,7 +52,7 @@ def renew_report(dataset: Dataset) -> Path | None:
         (data,) = (data for data in shown if _END in "".join(data.get("text/html", "")))
         data["text/html"] = _with_changes("".join(data["text/html"]), key, changes).splitlines(keepends=True)
         only_reported = executed["metadata"]["papermill"]["parameters"]["report_of"]  # Else it tells of its own build.
-        if only_reported and "\0" not in html and html.endswith("</html>\n"):
+        if only_reported and _UNDRAWN not in html and "\0" not in html and html.endswith("</html>\n"):
             write_whole(page, _with_changes(html, key, changes))
             write_whole(notebook, json.dumps(executed, indent=1, ensure_ascii=False) + "\n")
             return page

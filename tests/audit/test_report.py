@@ -115,7 +115,7 @@ def test_a_good_verdict_mentions_the_runs_that_could_not_be_read(built):
 
 def test_only_changed_episodes_are_drawn_again(built):
     def drawn():
-        Report(corrnb.open_dataset("mine")).save()
+        assert "could not be drawn" not in Report(corrnb.open_dataset("mine"), workers=1).episodes.html
         return {(path.name, path.stat().st_mtime_ns) for path in (built.dataset / "report/.drawn").iterdir()}
 
     first = drawn()
@@ -147,8 +147,9 @@ def test_an_unchanged_report_is_renewed_without_a_kernel_and_is_what_a_kernel_wo
     assert fresh.save().read_text() == page
     assert sections == [one._repr_html_() for one in (fresh.verdict, fresh.dataset, fresh.runs, fresh.episodes)]
 
-    again.report.write_text(page[:-100])
-    assert renew_report(again.dataset) is None
+    for spoilt in (page[:-100], page.replace("<h3>", "<!--undrawn--><h3>")):
+        again.report.write_text(spoilt)
+        assert renew_report(again.dataset) is None
     for path, content in kept.items():
         path.write_bytes(content)
 
@@ -169,18 +170,18 @@ def test_a_report_is_made_again_after_any_change(built, change):
     assert report_key(corrnb.open_dataset("mine")) != before
 
 
-def test_the_page_keeps_to_its_size_and_says_so(built, monkeypatch):
-    whole = Report(corrnb.open_dataset("mine")).episodes.html
+def test_the_page_keeps_to_its_size_and_says_so(reported, monkeypatch):
+    whole = Report(reported.dataset).episodes.html
     monkeypatch.setattr(detail, "MOST_BYTES", len(whole) - 20_000)
-    part = Report(corrnb.open_dataset("mine")).episodes.html
-    assert "shown in full" not in whole and "shown in full" in part and "pi05_a" in part and "pi05_b" not in part
+    part = Report(reported.dataset).episodes.html
+    assert "shown in full" not in whole and "shown in full" in part and "onerror" in part and "pi05_clean" not in part
 
 
 def test_an_older_script_s_seams_are_unknown(built):
     meta = built.episodes / "pi05_a/meta.json"
     meta.write_text(meta.read_text().replace('"corrnb_format"', '"other"'))
     shutil.rmtree(built.a)
-    assert "Its seams and what it cut are unknown" in " ".join(Report(built.build().dataset).save().read_text().split())
+    assert "Its seams and what it cut are unknown" in " ".join(Report(built.build().dataset, workers=1).save().read_text().split())
 
 
 def test_a_failed_report_costs_no_episode(built):

@@ -15,6 +15,7 @@ import corrnb
 from corrnb.dataset.review import decide
 from corrnb.dataset.tallies import read_tally, tallies
 from corrnb.explorer import rounds
+from corrnb.export import export_dataset
 from corrnb.report import failures
 from corrnb.report.report import Report
 from corrnb.report.rounds import Round, compare_rounds, rate_interval
@@ -133,6 +134,21 @@ def test_the_report_has_the_rounds_and_the_groups_with_text_as_text(scripted):
     first, *_ = groups = page.split('class="group"')[1:]
     assert re.findall(r"<td>(\d+ in \d+) runs", first) == ["2 in 4", "3 in 5", "1 in 3"] and "“at 0.72” (6)" in first
     assert [group.count("A failure of group") for group in groups] == [4, 3, 2, 1] and "2 failed runs" in groups[2]
+
+
+def test_episodes_that_are_videos_are_reported_on_and_so_is_their_export_as_a_source(project):
+    script(project.runs, "pi05_a", "one", [0.31])
+    script(project.runs, "pi05_b", "two", order=1)
+    dataset = project.build(pictures="video", workers=1).dataset
+    page = Report(dataset, workers=1).save().read_text()
+    assert not list(project.episodes.rglob("*.jpg")) and "could not be drawn" not in page
+    assert [page.count(f'alt="{what}') for what in ("A failure", "A seam", "The undone", "The kept")] == [1, 3, 4, 16]
+
+    exported = export_dataset(dataset.path, project.path / "theirs", progress=False).path
+    source = corrnb.check(exported, report=False, workers=1).dataset
+    assert rounds(source).iloc[:, :5].to_numpy().tolist() == [["one", 1, 1, 0, 1], ["two", 1, 1, 1, 0]]
+    page = Report(source, workers=1).save().read_text()
+    assert page.count('alt="A failure') == 1 and "could not be drawn" not in page
 
 
 def test_counts_outlast_the_recordings_and_follow_a_repair(scripted):

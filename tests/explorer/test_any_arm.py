@@ -92,7 +92,7 @@ def test_every_camera_and_every_gripper_is_shown_in_both(made):
 
 @pytest.mark.parametrize("scale, factor, unit", [(np.pi / 180, 180 / np.pi, "°"), (1, 1, ""), (60, 1, "")])
 def test_only_radians_are_drawn_as_degrees(project, scale, factor, unit):
-    dataset = corrnb.check(two_arms(project.path / "theirs", scale=scale), report=False).dataset
+    dataset = corrnb.check(two_arms(project.path / "theirs", scale=scale), report=False, report_detail=0).dataset
     view = Session(dataset.path).answer("details", run="episode_000000")["views"]["raw"]
     assert view["unit"] == unit and view["joints"][0] == pytest.approx(states(scale)[:, 0] * factor, abs=0.01)
     assert all(sentence in Report(dataset, workers=1).verdict.html for sentence in dataset.info["inferred"])
