@@ -96,9 +96,16 @@ def doctors_words(take, folder, doctor):
 
 def one_run_faults(faults, real, sims, folder, doctor):
     takes = [take for take in real for _ in range(TRIALS)] + sims[:TRIALS]
-    exported = [*real, *sims[:2]] if doctor else []
+    exported = [*real, sims[0]] if doctor else []
     sound = [doctors_words(take, folder, doctor)[1] for take in exported]
-    row("Fault", "Code", "Found in 95% from", f"Found of {len(takes)}, by size", "As files", "lerobot-doctor")
+    row(
+        "Fault",
+        "Code",
+        "Found in 95% from",
+        f"Found of {len(takes)}, by size",
+        "As files, of 3",
+        "lerobot-doctor, of 3",
+    )
     row(*["---"] * 6)
     for fault in faults:
         rng = np.random.default_rng(1)

@@ -64,7 +64,7 @@ def _checked(clip: Clip, position: int, frame: av.VideoFrame) -> av.VideoFrame:
         raise Refusal(f"{clip.footage.path / frame_name(position)} {cause}.")
     return fitted_frame(frame, clip.size) if clip.size else frame
 
-# %% ../../nbs/12_export/05_clips.ipynb #a5a3a284
+# %% ../../nbs/12_export/05_clips.ipynb #99a6f0b1
 def make_clip(job: tuple[Clip, Path]) -> Clip:
     """Finish a clip. Its video, if it needs one, goes into this folder."""
     clip, folder = job
@@ -87,7 +87,7 @@ def make_clip(job: tuple[Clip, Path]) -> Clip:
     if not clip.encodes:
         return replace(clip, levels=levels)
     steps = len(clip.positions)
-    return replace(clip, span=Span(path, 0, steps, list_contents(path).kind, steps), levels=levels)
+    return replace(clip, span=Span(path, 0, steps, list_contents(path).kind, steps, temporary=True), levels=levels)
 
 # %% ../../nbs/12_export/05_clips.ipynb #435f8f38
 def with_key(clip: Clip) -> Clip:
@@ -120,13 +120,14 @@ def write_clip_list(root: Path, clips: Sequence[Clip], spans: Sequence[Span]) ->
     }
     (root / CLIPS).write_text(json.dumps(rows, separators=(",", ":")), encoding="ascii")
 
-# %% ../../nbs/12_export/05_clips.ipynb #b2196117
+# %% ../../nbs/12_export/05_clips.ipynb #36841f6c
 def from_earlier(clips: Sequence[Clip], earlier: Path) -> list[Clip]:
     """The clips, of which those that the export `earlier` holds intact are done."""
     rows = {}
     with suppress(OSError, ValueError):
         rows = dict(json.loads((earlier / CLIPS).read_bytes()))
     crcs: dict[str, int] = {}
+    taken = set()
     found = list(clips)
     for number, clip in enumerate(clips):
         with suppress(KeyError, OSError, ValueError, TypeError):
@@ -134,7 +135,9 @@ def from_earlier(clips: Sequence[Clip], earlier: Path) -> list[Clip]:
             if name not in crcs:
                 crcs[name] = file_crc(earlier / name)
             if crcs[name] == crc:
-                found[number] = replace(clip, span=clip.span or Span(earlier / name, *place), levels=np.array(levels))
+                span = replace(Span(earlier / name, *place), temporary=name not in taken)
+                taken.add(name)
+                found[number] = replace(clip, span=clip.span or span, levels=np.array(levels))
     return found
 
 # %% ../../nbs/12_export/05_clips.ipynb #1750df23

@@ -5,11 +5,12 @@
 # %% auto #0
 __all__ = ['Contents', 'list_contents', 'read_at_times', 'Span', 'copy_between', 'join']
 
-# %% ../../nbs/02_video/04_timed.ipynb #714900ef
+# %% ../../nbs/02_video/04_timed.ipynb #2f9b5c87
 import hashlib
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
@@ -99,7 +100,7 @@ def read_at_times(path: Path, times: Mapping[int, float], use: Use[T], threads: 
             at: result for part in pool.map(lambda lot: _read_lot(path, lot, use), lots) for at, result in part.items()
         }
 
-# %% ../../nbs/02_video/04_timed.ipynb #f6471cbd
+# %% ../../nbs/02_video/04_timed.ipynb #d866949c
 @dataclass(frozen=True)
 class Span:
     """Consecutive frames of a video at a regular rate."""
@@ -109,6 +110,7 @@ class Span:
     frames: int
     kind: str = ""  # As in `Contents`, if it starts at a keyframe. Otherwise it can follow no other video.
     of: int = 0  # How many frames the file has.
+    temporary: bool = False  # Whether the file is about to be deleted, so that a copy may share its bytes.
 
     def continues(self, before: "Span", fps: float) -> bool:
         """Whether it comes straight after `before` in the same file."""
@@ -160,7 +162,14 @@ def copy_between(source: Path, target: Path, start: float, end: float) -> Floats
             _muxed(container, packet, -zero, source, in_order=False)
     return np.sort(times)
 
-# %% ../../nbs/02_video/04_timed.ipynb #a9df6e53
+# %% ../../nbs/02_video/04_timed.ipynb #46545e19
+def _copy_whole(span: Span, target: Path) -> None:
+    if span.temporary:
+        with suppress(OSError):  # exFAT has no links.
+            return target.hardlink_to(span.path)
+    shutil.copyfile(span.path, target)
+
+# %% ../../nbs/02_video/04_timed.ipynb #898e3285
 def join(target: Path, spans: Sequence[Span], fps: float, from_zero: bool = False) -> float:
     """Copy spans into one video. Returns the time there at which the first starts, which is 0 with `from_zero`."""
     merged = [spans[0]]
@@ -170,7 +179,7 @@ def join(target: Path, spans: Sequence[Span], fps: float, from_zero: bool = Fals
         else:
             merged.append(span)
     if len(merged) == 1 and merged[0].frames == merged[0].of and merged[0].start < _SAME_TIME:
-        shutil.copyfile(merged[0].path, target)
+        _copy_whole(merged[0], target)
         return 0.0
     lead = 0.0
     done = 0
