@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['step_tasks', 'claims', 'shared_frames', 'Placed', 'Diagnosis', 'diagnose', 'diagnose_dataset']
 
-# %% ../../nbs/03_lerobot/04_diagnosis.ipynb #07db2b08
+# %% ../../nbs/03_lerobot/04_diagnosis.ipynb #57c477c3
 import re
 from collections import defaultdict
 from collections.abc import Collection
@@ -22,7 +22,7 @@ from pydantic import FiniteFloat
 from ..arrays import Floats
 from ..errors import counted, quoted
 from . import layout
-from .reader import Entry, Fault, LeRobot, TablePictures, as_numbers, damaged, mistaken, stamp
+from .reader import Entry, Fault, LeRobot, TablePictures, as_numbers, damaged, mistaken, rows_at, stamp
 from ..reasons import Finding, LeftOut, finding
 from ..video.footage import Footage, Video
 
@@ -232,7 +232,7 @@ def diagnose(dataset: LeRobot, entry: Entry, cameras: Collection[str] | None = N
     usable = min([len(times), *(len(placed.times) for placed in videos.values())])
     return Diagnosis(times, usable, [f for f in findings if gravest[f["code"]] is f], footage, videos)
 
-# %% ../../nbs/03_lerobot/04_diagnosis.ipynb #f60140e4
+# %% ../../nbs/03_lerobot/04_diagnosis.ipynb #01c3309b
 def _index_faults(dataset: LeRobot) -> list[str]:
     """Where the running index of the rows is not what the list of episodes makes it."""
     faults = []
@@ -251,7 +251,7 @@ def _index_faults(dataset: LeRobot) -> list[str]:
             if (np.diff(places) != 1).any():
                 faults.append(f"the rows of episode {entry.number} are not stored in order")
             elif "index" in table.column_names and not np.array_equal(
-                as_numbers(table["index"].take(places))[:, 0], own
+                as_numbers(rows_at(table["index"], places))[:, 0], own
             ):
                 faults.append(f"the index column of episode {entry.number} does not count up from {own[0]}")
             if table is not last_table and (
@@ -284,7 +284,7 @@ def _total_faults(dataset: LeRobot) -> list[str]:
         ]
     return faults
 
-# %% ../../nbs/03_lerobot/04_diagnosis.ipynb #ca3cdcf7
+# %% ../../nbs/03_lerobot/04_diagnosis.ipynb #f313e795
 def _feature_faults(dataset: LeRobot) -> list[str]:
     faults = []
     with suppress(Fault):
@@ -309,7 +309,7 @@ def _feature_faults(dataset: LeRobot) -> list[str]:
             if column.name not in (*dataset.features, *layout.BOOKKEEPING):
                 faults.append(f"the tables have a column {quoted([column.name])} that is no feature")
             elif (known := dataset.features.get(column.name)) and known.numeric and pa.types.is_primitive(kind):
-                stored = np.dtype(kind.to_pandas_dtype()).name
+                stored = {"halffloat": "float16", "float": "float32", "double": "float64"}.get(str(kind), str(kind))
                 if stored != known.dtype:
                     faults.append(f"{column.name} is stated as {known.dtype} and stored as {stored}")
     return faults

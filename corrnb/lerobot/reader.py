@@ -4,7 +4,8 @@
 
 # %% auto #0
 __all__ = ['T', 'Word', 'Fault', 'damaged', 'mistaken', 'checked', 'Feature', 'Info', 'Entry', 'find_root', 'episode_lists',
-           'Metadata', 'Origin', 'origins', 'stamp', 'as_numbers', 'LeRobot', 'open_lerobot', 'TablePictures']
+           'Metadata', 'Origin', 'origins', 'stamp', 'as_numbers', 'rows_at', 'LeRobot', 'open_lerobot',
+           'TablePictures']
 
 # %% ../../nbs/03_lerobot/03_reader.ipynb #6f51de59
 import json
@@ -315,7 +316,7 @@ def stamp(path: Path) -> tuple[int, ...]:
         return status.st_size, status.st_mtime_ns, status.st_ctime_ns
     return ()
 
-# %% ../../nbs/03_lerobot/03_reader.ipynb #ac70e4be
+# %% ../../nbs/03_lerobot/03_reader.ipynb #7a62d9ea
 def as_numbers(column: Any) -> Floats:
     """A table's column as steps × values. Raises `ValueError` for text, or lists of several lengths."""
     values = column.combine_chunks()
@@ -324,7 +325,16 @@ def as_numbers(column: Any) -> Floats:
         if values.null_count or len(pc.unique(pc.list_value_length(values))) > 1:
             raise ValueError("its rows differ in length")
         values = values.flatten()
-    return np.asarray(values.to_numpy(zero_copy_only=False), np.float64).reshape(len(column), -1)
+    if pa.types.is_primitive(values.type) and not values.null_count and not pa.types.is_temporal(values.type):
+        array = np.from_dlpack(values.cast(pa.float64(), safe=False))  # to_numpy would load pandas.
+    else:
+        array = values.to_numpy(zero_copy_only=False)
+    return np.array(array, np.float64).reshape(len(column), -1)
+
+# %% ../../nbs/03_lerobot/03_reader.ipynb #a73903c1
+def rows_at(table: Any, places: Ints) -> Any:
+    """Some rows of a table or a column. They nearly always follow each other, and are then not copied."""
+    return table.slice(places[0], len(places)) if (np.diff(places) == 1).all() else table.take(places)
 
 # %% ../../nbs/03_lerobot/03_reader.ipynb #dc2ec108
 @lru_cache(1)
@@ -338,7 +348,7 @@ def _shared_table(path: Path, _: object, without: tuple[str, ...]) -> tuple[Any,
     order = np.lexsort((steps, episodes))
     return table, episodes[order], order
 
-# %% ../../nbs/03_lerobot/03_reader.ipynb #37d4e570
+# %% ../../nbs/03_lerobot/03_reader.ipynb #666900aa
 class LeRobot(Metadata):
     """A dataset, with its steps."""
 
@@ -358,7 +368,7 @@ class LeRobot(Metadata):
         """An episode's rows in order; with `pictures`, also those of the cameras that are kept in the table."""
         table, places = self.places(entry)
         if not pictures or self.cameras == self.videos:
-            return table.take(places)
+            return rows_at(table, places)
         with _reading(path := self.path(entry)), path.open("rb") as file:
             return pa.Table.from_batches(_batches(file, places)).sort_by("frame_index")
 
