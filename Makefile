@@ -2,6 +2,8 @@ PYTHON ?= python3
 VENV := .venv
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 BIN := $(VENV)/bin/
+KIT ?= ../shared/kit
+DOCTOR := .venv-doctor/bin/lerobot-doctor
 INSTALL := $(BIN)python -m pip install --quiet -c constraints.txt
 
 .PHONY: run setup test lab export examples bench interop
@@ -34,8 +36,14 @@ examples: export
 	$(BIN)jupyter execute --inplace $(NBS)
 	$(BIN)nbdev-clean
 
-bench: $(VENV)/all
+bench: $(VENV)/all .venv-lerobot-v3/ready $(DOCTOR)
 	$(BIN)python benchmarks/build.py
+	$(BIN)python benchmarks/export.py $(KIT) .venv-lerobot-v3/bin/python $(DOCTOR)
+	$(BIN)python benchmarks/viewing.py
+
+.PHONY: bench-checks
+bench-checks: $(VENV)/all $(DOCTOR)
+	$(BIN)python benchmarks/checks.py $(KIT) --doctor $(DOCTOR)
 
 interop: $(VENV)/all .venv-lerobot-v2.1/ready .venv-lerobot-v3/ready
 	$(BIN)python tests/interop/run.py
@@ -56,6 +64,10 @@ $(VENV)/lab: pyproject.toml constraints.txt | $(BIN)python
 $(VENV)/all: pyproject.toml constraints.txt | $(BIN)python
 	$(INSTALL) -e '.[models,lab,export,cluster,dev]'
 	touch $(VENV)/base $(VENV)/lab $@
+
+$(DOCTOR):
+	$(PYTHON) -m venv .venv-doctor
+	.venv-doctor/bin/python -m pip install --quiet lerobot-doctor==0.2.0
 
 .venv-lerobot-%/ready: tests/interop/environment.sh
 	$< $* $(@D)

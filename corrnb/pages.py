@@ -51,11 +51,9 @@ def _templates() -> jinja2.Environment:
     templates.globals["counted"] = counted
     return templates
 
-# %% ../nbs/01_base/10_pages.ipynb #d84ffc4e
+# %% ../nbs/01_base/10_pages.ipynb #3503459b
 def render(template: str, /, **values: Any) -> Markup:
     """Fill the template of this name. For one that is not HTML, take `str` of the result."""
-    if "{" in template or "<" in template:
-        return Markup(_templates().from_string(template).render(**values))
     return Markup(_templates().get_template(template).render(**values))
 
 # %% ../nbs/01_base/10_pages.ipynb #8adcbf08

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['CleanResult', 'clean_place', 'write_clean']
 
-# %% ../../nbs/12_export/10_cleaning.ipynb #25f241db
+# %% ../../nbs/12_export/10_cleaning.ipynb #2899a840
 import io
 import re
 from collections.abc import Mapping
@@ -28,7 +28,7 @@ from .side_files import Kept, carry_side_files
 from .sources import current_episodes, shipped_warnings
 from ..files import locked
 from ..lerobot import layout
-from ..lerobot.diagnosis import Placed, diagnose
+from ..lerobot.diagnosis import Placed, diagnose, stray_videos
 from ..lerobot.reader import Entry, Feature, LeRobot, TablePictures, open_lerobot, origins
 from ..lerobot.writer import NewDataset, NewEpisode, write_dataset
 from ..pages import render
@@ -171,7 +171,7 @@ def _new_episode(source: LeRobot, entry: Entry, kept: Kept, clips: Mapping[str, 
         {key: value for key, value in entry.row.items() if not _REWRITTEN.fullmatch(key)},
     )
 
-# %% ../../nbs/12_export/10_cleaning.ipynb #524ea78f
+# %% ../../nbs/12_export/10_cleaning.ipynb #f8e31902
 def _write(root: Path, path: Path, dataset: Dataset, format: str, settings: Settings, progress: bool) -> CleanResult:
     source = open_lerobot(Path(dataset.settings.source))
     chosen = _kept(dataset, source)
@@ -199,6 +199,7 @@ def _write(root: Path, path: Path, dataset: Dataset, format: str, settings: Sett
         copied=sum(clip.span is not None for clip in every),
         encoded=sum(clip.encodes for clip in every),
         notices=carry_side_files(source.root, root, kept)
+        + [f"Not carried over: the videos of {name}, which is no video feature." for name in stray_videos(source)]
         + shipped_warnings([(dataset, e.stem) for e, _ in chosen.values()]),
     )
     with (root / CARD).open("a", encoding="utf-8", errors="replace") as card:

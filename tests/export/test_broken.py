@@ -160,3 +160,14 @@ def test_import_mends_open_groups_and_short_videos(project):
 def test_the_kit(project, name, steps, said):
     result = check(KIT / "faults/lerobot" / name)
     assert [row["steps"] for row in result.index.values() if row["used"]] == steps and said in str(result)
+
+
+def test_videos_of_no_feature_are_named_and_a_task_may_be_typed_otherwise(project):
+    root = write_lerobot(project.path / "theirs")
+    relist(root, 0, tasks=[" Lift."])
+    info = json.loads((root / "meta/info.json").read_text())
+    del info["features"]["observation.images.wrist"]
+    (root / "meta/info.json").write_text(json.dumps(info))
+    cleaned = corrnb.clean(root, report=False, trim="none")
+    assert cleaned.copy.episodes == 2 and "there are videos of observation.images.wrist" in str(cleaned.checked)
+    assert "Not carried over: the videos of observation.images.wrist" in str(cleaned.copy)
