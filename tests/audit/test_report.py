@@ -181,7 +181,9 @@ def test_an_older_script_s_seams_are_unknown(built):
     meta = built.episodes / "pi05_a/meta.json"
     meta.write_text(meta.read_text().replace('"corrnb_format"', '"other"'))
     shutil.rmtree(built.a)
-    assert "Its seams and what it cut are unknown" in " ".join(Report(built.build().dataset, workers=1).save().read_text().split())
+    assert "Its seams and what it cut are unknown" in " ".join(
+        Report(built.build().dataset, workers=1).save().read_text().split()
+    )
 
 
 def test_a_failed_report_costs_no_episode(built):
