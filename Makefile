@@ -6,7 +6,7 @@ KIT ?= ../shared/kit
 DOCTOR := .venv-doctor/bin/lerobot-doctor
 INSTALL := $(BIN)python -m pip install --quiet -c constraints.txt
 
-.PHONY: run setup test lab export examples bench interop
+.PHONY: run setup test lab export examples bench interop proof
 
 run: $(VENV)/base
 	$(BIN)papermill nbs/build.ipynb -p dataset corr_v1
@@ -45,6 +45,10 @@ bench: $(VENV)/all .venv-lerobot-v3/ready $(DOCTOR)
 bench-checks: $(VENV)/all $(DOCTOR)
 	$(BIN)python benchmarks/checks.py $(KIT) --doctor $(DOCTOR)
 
+# PROOF="-p seeds 10" passes parameters to the notebook.
+proof: $(VENV)/proof
+	OMP_NUM_THREADS=1 $(BIN)papermill nbs/proof.ipynb $(PROOF)
+
 interop: $(VENV)/all .venv-lerobot-v2.1/ready .venv-lerobot-v3/ready
 	$(BIN)python tests/interop/run.py
 
@@ -61,9 +65,14 @@ $(VENV)/lab: pyproject.toml constraints.txt | $(BIN)python
 	$(INSTALL) -e '.[lab]'
 	touch $@
 
+$(VENV)/proof: pyproject.toml constraints.txt | $(BIN)python
+	$(INSTALL) -e '.[proof]'
+	touch $@
+
 $(VENV)/all: pyproject.toml constraints.txt | $(BIN)python
-	$(INSTALL) -e '.[models,lab,export,cluster,dev]'
-	touch $(VENV)/base $(VENV)/lab $@
+	$(INSTALL) -e '.[models,lab,export,cluster,collect,sim,dev]'
+	$(INSTALL) --no-deps openpi-client  # For the tests. It asks for NumPy 1, and works with 2.
+	touch $(VENV)/base $(VENV)/lab $(VENV)/proof $@
 
 $(DOCTOR):
 	$(PYTHON) -m venv .venv-doctor

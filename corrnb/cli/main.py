@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Commands', 'main', 'nbdev_test']
 
-# %% ../../nbs/19_cli/01_main.ipynb #a66dd82c
+# %% ../../nbs/19_cli/01_main.ipynb #ebaf64eb
 import argparse
 import importlib
 import io
@@ -24,7 +24,7 @@ from ..files import SETTINGS_FILE, shipped, write_whole
 from ..running.plugin import report_own_error
 
 Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
-_MODULES = ("build", "review", "export", "probe", "vqa")
+_MODULES = ("collect", "build", "review", "export", "probe", "vqa")
 _NOTEBOOKS = ("build.ipynb", "explore.ipynb", "vqa.ipynb", "probe.ipynb")
 
 # %% ../../nbs/19_cli/01_main.ipynb #ad8c8fe6

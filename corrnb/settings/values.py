@@ -81,7 +81,7 @@ class Columns:
     usual_reach: Amount = 0.0  # The largest joint value of a typical episode, in degrees.
     usual_grip: tuple[float, ...] = ()  # How closed each gripper is when most episodes start; -1 where they differ.
 
-# %% ../../nbs/01_base/08_settings.ipynb #dc829206
+# %% ../../nbs/01_base/08_settings.ipynb #f5704bff
 @dataclass(frozen=True)
 class Stepping:
     """From a run to steps."""
@@ -96,6 +96,7 @@ class Stepping:
     pause_kept: Amount = 0.5
     trim_mid_idle: bool = True
     creep_threshold: Amount = 0.3
+    pace_corrections: bool = False
     guard_before: Amount = 0.5
     guard_after: Amount = 1.0
     actions: Literal["next_state", "commands"] = "next_state"

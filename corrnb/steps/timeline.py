@@ -5,12 +5,13 @@
 # %% auto #0
 __all__ = ['MODEL', 'CORRECT', 'FATES', 'KEPT', 'UNDONE', 'OTHER_STAGE', 'PAUSE', 'CREEP', 'CUT', 'without_spikes',
            'commanded_grippers', 'state_at', 'stage_at', 'within', 'usable', 'guarded', 'idle_steps', 'outside_pauses',
-           'resting', 'within_ends', 'outside_creeping', 'Timeline', 'make_timeline', 'commanded_actions',
-           'chosen_actions']
+           'resting', 'within_ends', 'outside_creeping', 'policy_pace', 'gripper_wait', 'at_pace', 'Timeline',
+           'make_timeline', 'commanded_actions', 'chosen_actions']
 
-# %% ../../nbs/05_steps/01_timeline.ipynb #f4a38ab1
-from dataclasses import dataclass
+# %% ../../nbs/05_steps/01_timeline.ipynb #cbe4a980
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
@@ -146,6 +147,65 @@ def outside_creeping(joints: Poses | Floats, guard: Bools, threshold: float) -> 
             last = step
     return keep
 
+# %% ../../nbs/05_steps/01_timeline.ipynb #ba07ee64
+def policy_pace(joints: Poses, driving: Bools) -> float:
+    """How far the policy moves the joints in a step, as the length of their change. It is 0 if it never moved."""
+    lengths = np.sort(np.linalg.norm(np.diff(joints, axis=0), axis=1)[driving[:-1] & driving[1:]])
+    way = np.cumsum(lengths)
+    return float(lengths[np.searchsorted(way, way[-1] / 2)]) if len(way) else 0.0
+
+# %% ../../nbs/05_steps/01_timeline.ipynb #9df63695
+def gripper_wait(joints: Poses, grippers: Poses, driving: Bools, pace: float, settings: Settings) -> float:
+    """The seconds after a motion of the gripper that pacing leaves alone."""
+    waits = [settings.guard_after / 2]
+    for start, stop in stretches(driving):
+        moving = guarded(grippers[start:stop], replace(settings, guard_before=0, guard_after=0))
+        for _, after in stretches(moving):
+            rest = joints[start + after - 1 : stop]
+            if len(gone := np.flatnonzero(np.linalg.norm(rest - rest[0], axis=1) > pace)):
+                waits.append((gone[0] - 1) / settings.fps)
+    return float(min(max(waits), settings.guard_after))
+
+# %% ../../nbs/05_steps/01_timeline.ipynb #b7069b27
+def at_pace(joints: Poses, fixed: Bools, gripping: Bools, pace: float) -> Bools:
+    """Which steps of one correction stay. Its ends and the `fixed` steps do. At `gripping` steps a gripper moves."""
+    keep = fixed.copy()
+    keep[[0, -1]] = True
+    for last, end in pairwise(np.flatnonzero(keep).tolist()):
+        while last + 1 < end:
+            stride = pace
+            if gripping[end : end + 2].any():
+                stride = float(np.clip(np.linalg.norm(joints[end] - joints[last]) / 2, pace / 4, pace))
+            step, before = last, 0.0
+            while step < end and (away := float(np.linalg.norm(joints[step + 1] - joints[last]))) < stride:
+                step, before = step + 1, away
+            if step == end:
+                break
+            last = step if stride - before < away - stride and before > stride / 2 else step + 1
+            keep[last] = True
+    return keep
+
+# %% ../../nbs/05_steps/01_timeline.ipynb #2c76c461
+def _pace(fate: Ints, recording: Recording, state: Poses, stage: Ints, settings: Settings) -> None:
+    """Give the steps that make a correction slower than the policy the fate of creeping."""
+    joints, grippers = recording.robot.joints(state), recording.robot.grippers(state)
+    driving = (stage == MODEL) & np.isfinite(state).all(axis=1)
+    pace = policy_pace(joints, driving)
+    if pace <= settings.idle_threshold:
+        return
+    left = np.flatnonzero(fate == KEPT)
+    wait = gripper_wait(joints, grippers, driving, pace, settings)
+    gripping = guarded(grippers[left], replace(settings, guard_before=0, guard_after=0))
+    fixed = guarded(grippers[left], replace(settings, guard_before=1 / settings.fps, guard_after=wait))
+    seams = np.diff(np.cumsum(~np.isin(fate, (KEPT, PAUSE, CREEP)))[left]) > 0
+    if recording.rows:
+        seams |= np.diff(np.cumsum(recording.rows.breaks)[left]) > 0
+    fixed[:-1] |= seams
+    fixed[1:] |= seams
+    for start, stop in stretches(stage[left] == CORRECT):
+        steps = left[start:stop]
+        fate[steps[~at_pace(joints[steps], fixed[start:stop], gripping[start:stop], pace)]] = CREEP
+
 # %% ../../nbs/05_steps/01_timeline.ipynb #a69c4325
 @dataclass(frozen=True)
 class Timeline:
@@ -226,7 +286,7 @@ def _trim(fate: Ints, recording: Recording, state: Poses, settings: Settings) ->
         threshold = settings.rest_tolerance if rows else settings.creep_threshold
         fate[left[~outside_creeping(moved, guard(left), threshold)]] = CREEP
 
-# %% ../../nbs/05_steps/01_timeline.ipynb #e5f510b2
+# %% ../../nbs/05_steps/01_timeline.ipynb #8270dfa9
 def make_timeline(recording: Recording, settings: Settings, cuts: Spans = ()) -> Timeline:
     """Put a recording on the grid and decide each step's fate. `cuts` are the user's, on the recorded clock."""
     rows = recording.rows
@@ -236,6 +296,8 @@ def make_timeline(recording: Recording, settings: Settings, cuts: Spans = ()) ->
     unusable = [stage > CORRECT, within(t, recording.log.windows), within(t, cuts)]
     fate = np.select(unusable, [OTHER_STAGE, UNDONE, CUT], KEPT)
     _trim(fate, recording, state, settings)
+    if settings.pace_corrections:
+        _pace(fate, recording, state, stage, settings)
     return Timeline(t, state, stage, fate, recording.robot, rows.breaks[: len(t)] if rows else None)
 
 # %% ../../nbs/05_steps/01_timeline.ipynb #11f2b4e8

@@ -1,6 +1,6 @@
 """Every command of ours that the manual shows, or that a build prints, is collected and run as it is written.
 
-Only what a reader would bring is replaced: their own folders, their cluster's address, and a model
+Only what a reader would bring is replaced: their own folders, their arm, their cluster's address, and a model
 that cannot be had here.
 """
 
@@ -90,7 +90,23 @@ def obtainable(kind, model):
     pytest.skip(f"The commands so far work, but the next needs {model}, which cannot be had.")
 
 
+def in_simulation(words):
+    """A `corrnb collect` that needs no arm, camera, server or person. Its other options stay."""
+    theirs = ("--robot", "--policy", "--camera")
+    kept = [
+        word for before, word in zip(["", *words], words, strict=False) if before not in theirs and word not in theirs
+    ]
+    return [
+        *kept,
+        "--robot",
+        "sim",
+        *([] if "--operator" in words else ["--operator", "scripted-smooth", "--runs", "1"]),
+    ]
+
+
 def with_stand_ins(words, stack):
+    if words[:2] == ["corrnb", "collect"]:
+        words = in_simulation(words)
     for kind, model in (DEFAULT_MODELS[word] for word in words if word in DEFAULT_MODELS):
         if f"--{kind}" not in words and obtainable(kind, model) != model:
             words = [*words, f"--{kind}", model]

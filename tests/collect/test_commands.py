@@ -1,0 +1,149 @@
+"""`corrnb collect` as it is typed, with a real browser as the operator's screen, and a tiny proof."""
+
+import json
+import os
+import re
+import shlex
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from contextlib import closing, contextmanager
+
+import numpy as np
+import pandas as pd
+import pytest
+from playwright.sync_api import expect, sync_playwright
+from stand_ins import PATIENCE, Firmware
+from support import BIN, ROOT, command, write_video
+from websockets.exceptions import ConnectionClosed, InvalidStatus
+from websockets.sync.client import connect
+
+import corrnb
+from corrnb.cli.main import main
+from corrnb.collect.pilot import PAUSE, View
+from corrnb.collect.screen import Screen
+from corrnb.robot import Robot
+
+
+@contextmanager
+def collecting(folder, *words):
+    """The running command, and the address of its page."""
+    environment = os.environ | {"BROWSER": "true"}
+    words = [BIN / "corrnb", "collect", *words]
+    with subprocess.Popen(words, cwd=folder, env=environment, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            yield process, next(found[0] for line in process.stderr if (found := re.search(r"http://127\S+", line)))
+        finally:
+            process.kill()
+
+
+def outcomes(root):
+    return [json.loads(path.read_text())["outcome"] for path in sorted(root.glob("*/pi05_*.json"))]
+
+
+def test_scripted_runs_build_with_the_command_that_is_printed(tmp_path):
+    done = command("corrnb", *shlex.split("collect --robot sim --operator scripted-smooth --runs 1"), cwd=tmp_path)
+    assert (done.returncode, done.stderr) == (0, "") and "a build will use it" in done.stdout
+    built = command(*shlex.split(done.stdout.splitlines()[-1]), "--no-report", cwd=tmp_path)
+    (row,) = corrnb.open_dataset(tmp_path / "outputs/datasets/sim").index.values()
+    assert built.returncode == 0 and row["used"] and row["rewinds"] and row["correct_steps"] and not row["findings"]
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")
+def test_a_person_rewinds_puts_the_block_back_corrects_and_closes_the_window(tmp_path):
+    expect.set_options(timeout=PATIENCE * 1000)
+    with collecting(tmp_path, "--robot", "sim", "--segment", "60") as (process, address), sync_playwright() as driver:
+        flags = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+        page = driver.chromium.launch(executable_path=shutil.which("chromium"), args=flags).new_page()
+        page.goto(address)
+
+        def press(key, part, text):
+            page.keyboard.press(key)
+            expect(page.locator(part).first).to_contain_text(text)
+
+        expect(page.locator("#message")).to_be_empty()
+        expect(page.locator("img")).to_have_count(2)
+        press("Enter", "#state", "gripper 1.0")
+        press("b", "figcaption", "% differs")
+        press("v", "figcaption", "nothing differs")
+        press("c", "#keys", "accept")
+        press("Shift+Q", "#state", "j0 0.5")
+        press(" ", "#mode", "Paused")
+        press("n", "#checks", "outcome=failure")
+        press("Enter", "#run", "pi05_sim_0002")
+        page.close()
+        assert process.wait(PATIENCE) == 0
+    assert outcomes(tmp_path / "outputs/runs/sim") == ["failure", "stopped"]
+
+
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGHUP])
+def test_a_signal_stops_a_mecharm_and_closes_its_run(tmp_path, ending):
+    write_video(tmp_path / "top.mp4", [np.zeros((16, 16, 3), np.uint8)] * 2000)
+    (tmp_path / "mine.py").write_text("def still(observation):\n    return [observation['state']]\n")
+    with closing(Firmware()) as firmware:
+        words = ["--robot", f"mecharm:{firmware.port}", "--camera", "top=top.mp4", "--policy", "python:mine:still"]
+        with (
+            collecting(tmp_path, *words) as (process, address),
+            connect(address.replace("http", "ws", 1) + "/socket", proxy=None, max_queue=None) as page,
+        ):
+            while not firmware.of(0x22):
+                page.recv(PATIENCE)
+                page.send("")
+                page.send("Enter")
+            process.send_signal(ending)
+            assert process.wait(PATIENCE) == 130
+    assert [kind for kind, _ in firmware.heard if kind != 0x20][-1] == 0x29
+    assert outcomes(tmp_path / "outputs/runs/pi05_policy") == ["interrupted"]
+
+
+def test_the_screen_takes_one_page_at_its_own_address_and_pauses_when_that_page_hangs(monkeypatch):
+    monkeypatch.setattr("corrnb.collect.screen._UNSEEN", 0.05)
+    view = View("model", "", {}, [0] * 7, {}, {}, "", "")
+    with closing(Screen(Robot(), 30)) as screen:
+        address = screen.address.replace("http", "ws", 1)
+        with pytest.raises(InvalidStatus):
+            connect(address.rpartition("/")[0] + "/socket", proxy=None)
+        assert screen(view) == []
+        with connect(address + "/socket", proxy=None) as page:
+            page.recv(PATIENCE)
+            with pytest.raises(ConnectionClosed, match="Another page"), connect(address + "/socket", proxy=None) as two:
+                two.recv(PATIENCE)
+            time.sleep(0.1)
+            assert screen(view) == [PAUSE]
+
+
+@pytest.mark.parametrize(
+    "line, said",
+    [
+        ("--robot mecharm", "There is no robot"),
+        ("--robot mecharm:port --operator scripted", "only --robot sim"),
+        ("--robot mecharm:port --camera top", "needs a name"),
+        ("--robot sim --policy checkpoint", "There is no policy"),
+        ("--robot sim --policy python:absent:policy", "cannot be imported"),
+        ("--robot python:builtins:dict", "returns a dict"),
+        ("--robot sim --limits=9", "joint limits"),
+        ("--robot sim --limits=170:175", "joint limits"),
+    ],
+)
+def test_a_mistake_is_refused_before_anything_is_recorded(project, capsys, line, said):
+    assert main(["collect", *line.split()]) == 2
+    assert said in capsys.readouterr().err and not list(project.path.iterdir())
+
+
+def test_a_build_loads_no_simulator_trainer_or_driver(built):
+    code = "import corrnb, sys; corrnb.build('mine', report=False, pace_corrections=True); print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
+    assert not {"mujoco", "torch", "pymycobot", "websockets", "corrnb.proof", "corrnb.collect"} & set(loaded)
+
+
+def test_a_tiny_proof(tmp_path):
+    sizes = {"seeds": 1, "trials": 2, "demonstrations": 1, "runs": 1, "updates": 50, "out": tmp_path}
+    sizes["ways"] = "the raw runs; a build with pace_corrections"
+    words = [word for name, value in sizes.items() for word in ("-p", name, value)]
+    done = command("papermill", ROOT / "nbs/proof.ipynb", *words, cwd=tmp_path)
+    assert done.returncode == 0 and "| A paced build, less the raw runs (keyboard) |" in done.stdout, done.stderr
+    raw_keys, raw_smooth, paced_keys, _ = pd.read_csv(tmp_path / "proof.csv")["steps"]
+    assert raw_keys > raw_smooth > paced_keys
+    assert (tmp_path / "proof.png").exists() and (tmp_path / "rewind.gif").exists()
