@@ -14,6 +14,22 @@ function put(node, ...children) {
   return node;
 }
 
+/**
+ * As `put`, for what changes with every move of the cursor and has no listeners. Only the differences reach the page:
+ * a new element makes the browser match all of JupyterLab's style rules again, and new words do not.
+ */
+function refresh(node, ...children) {
+  const [old, fresh] = [node.childNodes, put(document.createDocumentFragment(), children).childNodes].map((list) => [...list]);
+  if (old.length !== fresh.length) return put(node, fresh);
+  fresh.forEach((child, at) => {
+    if (old[at].isEqualNode(child)) return;
+    if (old[at] instanceof Text && child instanceof Text) old[at].data = child.data;
+    else if (old[at].cloneNode().isEqualNode(child.cloneNode())) refresh(old[at], [...child.childNodes]);
+    else old[at].replaceWith(child);
+  });
+  return node;
+}
+
 const html = (tag, attributes = {}, ...children) => fill(document.createElement(tag), attributes, children);
 const svg = (tag, attributes = {}, ...children) =>
   fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
@@ -36,10 +52,15 @@ function nearest(times, time) {
 }
 
 /** Decode a JPEG that arrived as a binary buffer. */
-const decoded = (buffer) => createImageBitmap(new Blob([buffer], { type: "image/jpeg" }));
+async function decoded(buffer) {
+  if (!window.ImageDecoder) return createImageBitmap(new Blob([buffer], { type: "image/jpeg" }));
+  const decoder = new ImageDecoder({ data: buffer, type: "image/jpeg" }); // A blob would travel through another process.
+  return (await decoder.decode().finally(() => decoder.close())).image;
+}
 
 function paint(canvas, bitmap) {
-  [canvas.width, canvas.height] = [bitmap.width, bitmap.height];
+  const [width, height] = [bitmap.displayWidth ?? bitmap.width, bitmap.displayHeight ?? bitmap.height];
+  if (canvas.width !== width || canvas.height !== height) Object.assign(canvas, { width, height });
   canvas.getContext("2d").drawImage(bitmap, 0, 0);
   bitmap.close();
   return canvas;

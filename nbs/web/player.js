@@ -2,6 +2,7 @@
 
 const REACH = [30, 150]; // Steps either side of the cursor to fetch in advance, first and then.
 const OVERVIEW = 300; // Steps spread over a raw run, fetched last, so that dragging need not wait for the video.
+const REST = 50; // Milliseconds after which a hand that was fast is looked at again.
 const BATCH = 20; // Pictures in one answer.
 const CAPACITY = 1000; // Pictures kept in the browser.
 
@@ -150,8 +151,8 @@ class Player {
     this.plot.moveTo(step);
     const [stage, fate] = [look.stages[view.stage[step]], look.fates[view.fate[step]]];
     const kept = this.run.used ? "kept" : "would be kept";
-    put(this.caption, span("cx-name", nameParts(this.run.run, 0, Math.max(this.run.run.length - 24, 0))));
-    put(
+    refresh(this.caption, span("cx-name", nameParts(this.run.run, 0, Math.max(this.run.run.length - 24, 0))));
+    refresh(
       this.position,
       span("", `step ${step} / ${last}`, view.t && ` · ${seconds(view.t[step])} into the run`),
       view.staged && span("", swatch(stage[1]), stage[0]),
@@ -168,9 +169,13 @@ class Player {
     put(this.overlay, message);
   }
 
-  /** Whether a step is one of those that are spread over the raw run. */
+  /** The steps between two of those that are spread over the run. */
+  get stride() {
+    return Math.ceil(this.view.stage.length / OVERVIEW);
+  }
+
   inOverview(step) {
-    return this.viewName === "raw" && step % Math.ceil(this.view.stage.length / OVERVIEW) === 0;
+    return this.viewName === "raw" && step % this.stride === 0;
   }
 
   /** The next steps to fetch in advance: the near ones first, and each stretch in the video's own order. */
@@ -195,7 +200,12 @@ class Player {
     const steps = cache.has(step) ? this.missing() : [step];
     if (!steps.length || (cache.get(step)?.error && steps[0] !== step)) return false;
     const moving = !this.clock && step !== this.asked;
+    const fast = moving && Math.abs(step - this.asked) > 2 * this.stride;
     this.asked = step;
+    if (fast && cache.has(step - (step % this.stride))) {
+      // The hand will be elsewhere before an answer comes, and there is a picture to show meanwhile.
+      return new Promise((resolve) => setTimeout(resolve, REST, true));
+    }
     const answer = await this.link.ask("pictures", { run: run.run, view, steps, camera: this.camera, moving });
     if (cache !== this.cache) return true;
     const got = answer.error ? [{ step: steps[0], error: answer.error }] : answer.about;
@@ -247,8 +257,8 @@ class Player {
     const when = `${seconds(Math.abs(off))} ${off < 0 ? "before" : "after"} the cursor`;
     const its = picture.exact && picture.step === this.step;
     const words = its ? `The nearest frame is ${when}` : `Decoding; this is ${when}`;
-    this.overlay.className = "cx-overlay";
-    put(this.overlay, (!picture.exact || Math.abs(off) > 0.2) && words);
+    this.overlay.classList.toggle("cx-empty", false);
+    refresh(this.overlay, (!picture.exact || Math.abs(off) > 0.2) && words);
   }
 
   toggle() {

@@ -101,7 +101,7 @@ class Plot {
       return line(swatch(look.joints[at % look.joints.length]), view.names[at], text);
     };
     const gripper = (column, at) => line(swatch("none"), view.gripperNames[at], `${Math.round(100 * column[this.step])}%`);
-    put(this.values, view.joints.map(joint), view.grippers.map(gripper));
+    refresh(this.values, view.joints.map(joint), view.grippers.map(gripper));
   }
 
   draw() {
