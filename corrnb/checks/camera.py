@@ -72,7 +72,7 @@ def frozen_camera(timeline: Timeline, pairing: Pairing, thumbnails: Pixels, sett
     )
     return [finding("frozen_camera", message, _time(timeline, start), lasted)]
 
-# %% ../../nbs/06_checks/04_camera.ipynb #bf4e4bb6
+# %% ../../nbs/06_checks/04_camera.ipynb #c20afbfd
 def _stalls(timeline: Timeline, pairing: Pairing, thumbnails: Pixels, settings: Settings) -> list[tuple[int, int]]:
     """The first and the last step of each series that shows one picture until it catches up with the arm."""
     travel = np.abs(np.diff(timeline.joints[timeline.kept], axis=0))
@@ -82,16 +82,16 @@ def _stalls(timeline: Timeline, pairing: Pairing, thumbnails: Pixels, settings: 
     unbroken = np.diff(timeline.kept) == 1
     stalls = []
     for first, last in _same_pictures(thumbnails, settings.frozen_levels / 2)[:-1]:
-        if pairing.frames[last] == pairing.frames[first] or not unbroken[last] or timeline.after_seam[last + 1]:
+        if pairing.frames[last] == pairing.frames[first] or timeline.after_seam[last + 1]:
             continue
         meanwhile = travel[first:last].sum(axis=0)
+        far = meanwhile.max() > settings.frozen_motion
         grasps = (np.ptp(grippers[max(first - 3, 0) : last + 3], axis=0) > 0.1).any()
-        goes_on = (
-            meanwhile.max() > (settings.frozen_motion if grasps or not unbroken[first:last].all() else 0.5)
-            and (travel[last] <= meanwhile + 0.3).all()
-        )
+        enough = far if grasps or not unbroken[first:last].all() else meanwhile.max() > 0.5
+        goes_on = enough and unbroken[last] and (travel[last] <= meanwhile + 0.3).all()
+        swept = far and (meanwhile > 1).sum() >= 2 and travel[last].max() <= meanwhile.max()
         catches_up = changes[last].max() > 2 * settings.frozen_levels and amounts[last] > 0.8 * amounts[last + 1]
-        if goes_on and catches_up:
+        if (goes_on or swept) and catches_up:
             stalls.append((first, last))
     return stalls
 
