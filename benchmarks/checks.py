@@ -117,7 +117,12 @@ def one_run_faults(faults, real, sims, folder, doctor):
         ours = sum(bool(codes & {*fault.codes}) for codes, _ in results)
         theirs = sum(bool(said - before) for (_, said), before in zip(results, sound, strict=True))
         codes = ", ".join(f"`{code}`" for code in fault.codes)
-        row(fault.words, codes, *smallest(fault.sizes, fault.unit, found, len(takes)), ours, theirs)
+        row(
+            fault.words,
+            codes,
+            *smallest(fault.sizes, fault.unit, found, len(takes)),
+            *((ours, theirs) if doctor else ("", "")),
+        )
 
 
 def faults_across(sims):
