@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['report_key', 'renew_report']
 
-# %% ../../nbs/10_report/07_kept.ipynb #492bab03
+# %% ../../nbs/10_report/07_kept.ipynb #4c7335a7
 import json
 from contextlib import suppress
 from pathlib import Path
@@ -15,15 +15,16 @@ from ..dataset.identity import digest_of, fingerprint
 from ..dataset.reader import REPORT, REVIEW, Dataset
 from ..files import listing, shipped, write_whole
 from ..pages import render
+from . import verdict
 
 _END = "<!--/changes-->"
 _UNDRAWN = "<!--undrawn-->"  # Marks a run that could not be drawn. The next report tries it again.
 
-# %% ../../nbs/10_report/07_kept.ipynb #daa7b99f
+# %% ../../nbs/10_report/07_kept.ipynb #5c5bfdd7
 def report_key(dataset: Dataset) -> str:
     """A digest of all that decides a report, apart from what the last build changed."""
     info = {name: value for name, value in dataset.info.items() if name not in ("changes", "command")}
-    folders = [Path(__file__).parent, shipped("templates/report"), shipped("templates")]
+    folders = [Path(verdict.__file__).parent, shipped("templates/report"), shipped("templates")]
     files = [dataset.path / REVIEW, *(path for folder in folders for path in listing(folder))]
     if comparison := info.get("comparison"):
         files += [episode.path / ARRAYS for episode in Dataset(Path(comparison["reference"])).episodes()]
