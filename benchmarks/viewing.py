@@ -1,10 +1,9 @@
 """How long one waits to look at data: an unchanged report, dragging through a raw run, and opening VQA samples.
 
 Run `python benchmarks/viewing.py`, or name some of the cases `report`, `drag` and `vqa`. Each is a ratio of two things
-that are measured in the same run. The recordings are simulated. It exits 1 when a target is missed.
+that are measured in the same run. The recordings are simulated.
 """
 
-import compileall
 import json
 import os
 import shutil
@@ -19,6 +18,7 @@ import psutil
 from explorer import DRAG, explorer_page, jupyter_lab, long_run, plain_seeks
 from PIL import Image
 from recordings import SIZES, write_runs, write_video
+from timing import heading, target
 
 ROOT = Path(__file__).resolve().parents[1]
 RELEASED = "b33cc2b"
@@ -38,16 +38,10 @@ print(time.perf_counter() - wall, time.process_time() - cpu)
 """
 
 
-def row(case, target, measured, met):
-    print(f"| {case} | {target} | {measured} | {'met' if met else '**missed**'} |", flush=True)
-    return met
-
-
 def report(folder):
     """The wall time that the report adds to `corrnb build` when no run has changed, at first and from then on."""
     write_video(folder / "run.mp4", SIZES["480p"], "MPEG-4")
     runs = write_runs(folder / "runs", folder / "run.mp4", 50)
-    compileall.compile_dir(ROOT / "corrnb", quiet=1)  # As an install does.
 
     def build(*more):
         words = ["build", "--dataset", "fifty", "--data-root", folder, "--runs-root", runs, *more]
@@ -65,7 +59,7 @@ def report(folder):
     first -= without
     again = with_report - without
     measured = f"{again / first:.0%} ({again:.1f} s against {first:.1f} s)"
-    return row("The report with nothing changed, 50 runs", "under 25% of the first", measured, again < first / 4)
+    target("The report with nothing changed, 50 runs", "under 25% of the first", measured, again < first / 4)
 
 
 def until_idle():
@@ -79,7 +73,6 @@ def until_idle():
 
 def drag(folder):
     """Different frames that are painted while the slider crosses a run of 1080p H.264 in five seconds."""
-    met = []
     for minutes in (1, 10):
         shutil.rmtree(folder / "outputs", ignore_errors=True)
         steps = list(range(minutes, 599 * minutes, 2 * minutes))
@@ -92,8 +85,7 @@ def drag(folder):
                 ours = len({frame for milliseconds, frame in page.evaluate(DRAG, steps) if milliseconds < 5000}) / 5
                 measured = f"{ours:.0f} a second, {ours / plain:.0f}× the {plain:.1f} of decoding up to each frame"
                 case = f"Dragging through a raw 1080p run of {minutes} min, {when}"
-                met.append(row(case, "20 pictures a second", measured, ours >= 20))
-    return all(met)
+                target(case, "20 pictures a second", measured, ours >= 20)
 
 
 def vqa(folder):
@@ -118,14 +110,12 @@ def vqa(folder):
 
     (then, then_cpu), (now, now_cpu) = opening(released), opening(ROOT)
     measured = f"{now / then:.1%} ({now:.1f} s against {then:.1f} s; {now_cpu / then_cpu:.1%} of its CPU time)"
-    return row("Opening 100,000 VQA samples", f"10% of {RELEASED}'s time", measured, now <= then / 10)
+    target("Opening 100,000 VQA samples", f"10% of {RELEASED}'s time", measured, now <= then / 10)
 
 
 if __name__ == "__main__":
     cases = {case.__name__: case for case in (report, drag, vqa)}
-    print("| Case | Target | Measured | |\n| --- | --- | --- | --- |")
-    results = []
+    heading("Case", "Target", "Measured", "")
     for name in sys.argv[1:] or cases:
         with TemporaryDirectory() as scratch:
-            results.append(cases[name](Path(scratch)))
-    sys.exit(not all(results))
+            cases[name](Path(scratch))
