@@ -240,7 +240,8 @@ def test_a_failed_export_leaves_the_earlier_one(built):
     path = export(horizon=3).path
     before = snapshot(built.path)
     limit = lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))  # noqa: E731
-    done = command("corrnb", "export", "--dataset", "mine", "--out", path, cwd=built.path, preexec_fn=limit)
+    words = "export", "--dataset", "mine", "--out", path, "--size", "128x96"
+    done = command("corrnb", *words, cwd=built.path, preexec_fn=limit)
     assert done.returncode == 2 and "could not be written" in done.stderr and "Traceback" not in done.stderr
     assert snapshot(built.path) == before
     # As after a kill between the two renames, on a system that cannot exchange folders.
