@@ -19,7 +19,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 from PIL import Image
-from timing import CORRNB, heading, measure, seconds, target
+from timing import CORRNB, heading, measure, row, seconds, target
 
 import corrnb
 from corrnb.export.cleaning import write_clean
@@ -79,7 +79,7 @@ def first_export():
     target("Its pictures' PSNR", "no lower", f"{after[0]:.1f} dB against {before[0]:.1f}", after[0] >= before[0])
     target("Reaching one at random", "no slower", f"{after[1]:.1f} ms against {before[1]:.1f}", after[1] <= before[1])
     sizes = [sum(path.stat().st_size for path in Path(out).rglob("*.mp4")) / 1e6 for out in ("after", "before")]
-    target("Its videos", "", "{:.0f} MB against {:.0f}".format(*sizes), True)
+    row("Its videos", "", "{:.0f} MB against {:.0f}".format(*sizes), "")
     writer = by_lerobot("write", built.path / "raw_episodes")
     target("The same against LeRobot's writer", "ahead", f"{writer / ours:.1f}×", writer > ours)
     add_runs("packed", [0, 1, 0, 1], fps=30, pictures="video")
@@ -160,8 +160,15 @@ def check_and_clean():
             measured,
             ours <= 3 * copy,
         )
-    theirs = by_lerobot("delete", Path("v3").absolute())
-    target("That against LeRobot's `delete_episodes`", "ahead", f"{theirs / ours:.0f}×", theirs > ours)
+    corrnb.clean("theirs4", "four-v3", format="lerobot-v3", **options)
+    ours = measure(CORRNB, "clean", "--from", "four-v3", "--trim", "none", "--drop", "1", "--no-report").wall
+    theirs = by_lerobot("delete", Path("four-v3").absolute())
+    target(
+        "`clean` that drops 1 of 4, with its check, against `delete_episodes`",
+        "ahead",
+        f"{theirs / ours:.0f}×",
+        theirs > ours,
+    )
 
 
 def recorder():

@@ -34,7 +34,7 @@ def write(episodes, out):
 
 
 def delete(source, out):
-    delete_episodes(LeRobotDataset("local/source", root=source), [3, 7], output_dir=out, repo_id="local/out")
+    delete_episodes(LeRobotDataset("local/source", root=source), [1], output_dir=out, repo_id="local/out")
 
 
 if __name__ == "__main__":

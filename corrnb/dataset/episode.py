@@ -63,7 +63,7 @@ def of_camera(name: str, camera: str | None, robot: Robot) -> str:
     """The name of a folder or an array for one camera. The main camera's has no ending."""
     return name if camera in (None, *robot.cameras[:1]) else f"{name}_{camera}"
 
-# %% ../../nbs/07_dataset/01_episode.ipynb #b34f4cbc
+# %% ../../nbs/07_dataset/01_episode.ipynb #623bc8a1
 @dataclass(frozen=True)
 class Episode:
     """A folder with `meta.json`, `episode.npz` and `frames/`."""
@@ -138,9 +138,9 @@ class Episode:
         """One step's picture as JPEG."""
         return self.pictures([step], camera)[step]
 
-    def extras(self) -> Arrays | None:
-        """Further data for each step, such as `seam` and `source_frame`; `None` for an older script's episode."""
-        return None if self.by_older_script else _read_arrays(self.path / EXTRAS)
+    def extras(self, *names: str) -> Arrays | None:
+        """Further data for each step, such as `seam`, or only those named; `None` for an older script's episode."""
+        return None if self.by_older_script else _read_arrays(self.path / EXTRAS, *names)
 
     def timeline(self) -> Timeline | None:
         """What became of each recorded step; `None` for an older script's episode."""

@@ -77,11 +77,11 @@ def _depths(footage: Footage, rows: Ints, feature: Feature) -> NDArray[np.float6
     metres = near + values * (far - near) if on_a_log is None else on_a_log
     return np.asarray(metres * (1 if feature.stated("depth_unit") == "m" else 1000))
 
-# %% ../../nbs/12_export/10_cleaning.ipynb #e6ca6c3d
+# %% ../../nbs/12_export/10_cleaning.ipynb #dc7daca3
 def _clips(source: LeRobot, entry: Entry, episode: Episode, rows: Ints) -> dict[str, Clip]:
     """A clip for each camera of the source, with the colours that the build has counted."""
     found = diagnose(source, entry)
-    extras = episode.extras() or {}
+    extras = episode.extras(*(episode.named("levels", name) for name in episode.cameras)) or {}
     clips = {}
     for name, key in camera_keys(source).items():
         footage = found.footage[key]
@@ -96,10 +96,10 @@ def _clips(source: LeRobot, entry: Entry, episode: Episode, rows: Ints) -> dict[
             clips[key] = Clip(footage, rows, None, levels=levels)
     return clips
 
-# %% ../../nbs/12_export/10_cleaning.ipynb #19f8d27d
+# %% ../../nbs/12_export/10_cleaning.ipynb #4875a44c
 def _origin(source: LeRobot, entry: Entry, episode: Episode, kept: Kept) -> dict[str, Any]:
     fates = np.full(entry.length, len(FATES))
-    grid = (episode.extras() or {})["grid_fate"]
+    grid = (episode.extras("grid_fate") or {})["grid_fate"]
     fates[: len(grid)] = grid
     whys = enumerate([*FATES, "no picture"])
     removed = [{"rows": rows, "why": why} for fate, why in whys if fate != KEPT for rows in stretches(fates == fate)]
@@ -149,14 +149,14 @@ class CleanResult:
         heading = f"Wrote {self.path} as LeRobot {layout.VERSIONS[self.format]}"
         return "\n  ".join(map(printable, [heading, *self.facts()]))
 
-# %% ../../nbs/12_export/10_cleaning.ipynb #b65b8d7f
+# %% ../../nbs/12_export/10_cleaning.ipynb #584e37d9
 def _kept(dataset: Dataset, source: LeRobot) -> dict[int, tuple[Episode, Kept]]:
     """The episodes that stay, by their number in the source."""
     numbered = {episode_number(dataset.run_folder(e.stem) or e.path) or 0: e for e in current_episodes(dataset)}
     kept = {}
     steps = 0
     for new, (number, episode) in enumerate(sorted(numbered.items())):
-        rows = np.flatnonzero((episode.extras() or {})["grid_fate"] == KEPT)
+        rows = np.flatnonzero((episode.extras("grid_fate") or {})["grid_fate"] == KEPT)
         kept[number] = episode, Kept(new, rows, source.by_number[number].length, steps)
         steps += len(rows)
     return kept
