@@ -1,4 +1,6 @@
+import ctypes
 import shutil
+import sys
 
 import pytest
 from hypothesis import settings
@@ -8,6 +10,10 @@ import corrnb
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")
+
+if sys.platform == "linux":
+    # Run as root, Chromium gives threads real-time priority. On two cores they can then starve each other for good.
+    ctypes.CDLL(None).prctl(24, 23, 0, 0, 0)  # PR_CAPBSET_DROP, CAP_SYS_NICE: no child process may raise its priority.
 
 
 class Project:
