@@ -1,5 +1,6 @@
 import ctypes
 import shutil
+import signal
 import sys
 
 import pytest
@@ -10,6 +11,9 @@ import corrnb
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")
+
+# A shell's background job ignores Ctrl-C, and so would the commands that the tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 if sys.platform == "linux":
     # Run as root, Chromium gives threads real-time priority. On two cores they can then starve each other for good.
