@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import secrets
 import shutil
 import subprocess
@@ -46,11 +47,10 @@ def jupyter_lab(folder, home, notebook="explore.ipynb"):
         )
     try:
         deadline = time.monotonic() + PATIENCE
-        while "is running at" not in (text := (home / "lab.log").read_text()):
+        while not (found := re.search(r"http://127\.0\.0\.1:([1-9]\d*)/", text := (home / "lab.log").read_text())):
             assert server.poll() is None and time.monotonic() < deadline, text
             time.sleep(0.1)
-        port = json.loads((home / "JUPYTER_RUNTIME" / f"jpserver-{server.pid}.json").read_text())["port"]
-        yield f"http://127.0.0.1:{port}/lab/tree/{notebook}?token=t{token}"
+        yield f"http://127.0.0.1:{found[1]}/lab/tree/{notebook}?token=t{token}"
     finally:
         server.terminate()
         server.wait(PATIENCE)
