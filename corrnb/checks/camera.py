@@ -5,10 +5,11 @@
 # %% auto #0
 __all__ = ['frozen_camera', 'stale_pictures', 'video_mismatch', 'picture_quality', 'camera_latency']
 
-# %% ../../nbs/06_checks/04_camera.ipynb #b566f8ec
+# %% ../../nbs/06_checks/04_camera.ipynb #eeddefc4
 from collections.abc import Callable
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..arrays import Floats, Ints, Pixels, stretches
 from ..errors import counted
@@ -51,7 +52,13 @@ def _same_pictures(thumbnails: Pixels, levels: float) -> list[tuple[int, int]]:
             series.append((step, step))
     return series
 
-# %% ../../nbs/06_checks/04_camera.ipynb #d94fd4a3
+# %% ../../nbs/06_checks/04_camera.ipynb #d9da106d
+def _is_freeze(clock: Floats, joints: NDArray[np.floating], settings: Settings) -> bool:
+    """Whether steps that show one picture last long enough, and move far enough, for `frozen_camera`."""
+    lasts = clock[-1] - clock[0] >= settings.frozen_time - 1e-9
+    return bool(lasts and np.ptp(joints, axis=0).max() > settings.frozen_motion)
+
+# %% ../../nbs/06_checks/04_camera.ipynb #791c3225
 def frozen_camera(timeline: Timeline, pairing: Pairing, thumbnails: Pixels, settings: Settings) -> list[Finding]:
     """Different frames with the same picture while the arm moves."""
     joints = timeline.joints[timeline.kept]
@@ -59,9 +66,8 @@ def frozen_camera(timeline: Timeline, pairing: Pairing, thumbnails: Pixels, sett
     frozen = [
         (clock[last] - clock[first], first)
         for first, last in _same_pictures(thumbnails, settings.frozen_levels)
-        if clock[last] - clock[first] >= settings.frozen_time - 1e-9
-        and pairing.frames[last] != pairing.frames[first]
-        and np.ptp(joints[first : last + 1], axis=0).max() > settings.frozen_motion
+        if pairing.frames[last] != pairing.frames[first]
+        and _is_freeze(clock[first : last + 1], joints[first : last + 1], settings)
     ]
     if not frozen:
         return []
@@ -95,7 +101,7 @@ def _stalls(timeline: Timeline, pairing: Pairing, thumbnails: Pixels, settings: 
             stalls.append((first, last))
     return stalls
 
-# %% ../../nbs/06_checks/04_camera.ipynb #ac9f0c78
+# %% ../../nbs/06_checks/04_camera.ipynb #179a0259
 def stale_pictures(timeline: Timeline, pairing: Pairing, thumbnails: Pixels, settings: Settings) -> list[Finding]:
     """Old pictures under fresh times, for less long than `frozen_camera` needs."""
     joints = timeline.joints[timeline.kept]
@@ -103,8 +109,7 @@ def stale_pictures(timeline: Timeline, pairing: Pairing, thumbnails: Pixels, set
     stalls = [
         (first, last)
         for first, last in _stalls(timeline, pairing, thumbnails, settings)
-        if clock[last] - clock[first] < settings.frozen_time - 1e-9
-        or np.ptp(joints[first : last + 1], axis=0).max() <= settings.frozen_motion
+        if not _is_freeze(clock[first : last + 1], joints[first : last + 1], settings)
     ]
     if not stalls:
         return []

@@ -11,7 +11,6 @@ from itertools import pairwise
 
 import cv2
 import numpy as np
-from numpy.typing import NDArray
 
 from ..arrays import Bools, Pixels
 from ..errors import counted
@@ -28,17 +27,11 @@ _LEAST_PATCH = 12  # Pixels at that width.
 def _square(side: int) -> Pixels:
     return np.ones((side, side), np.uint8)
 
-# %% ../../nbs/06_checks/05_scene.ipynb #f86cc64b
-def _comparable(a: Pixels, b: Pixels) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
-    """Both pictures with less noise, and the second at the exposure of the first."""
-    first, second = (cv2.blur(picture, (2, 2)).astype(np.float32) for picture in (a, b))
-    second *= np.median((first[::3, ::3] + 8) / (second[::3, ::3] + 8), axis=(0, 1))
-    return first, second
-
-# %% ../../nbs/06_checks/05_scene.ipynb #48bc41e3
+# %% ../../nbs/06_checks/05_scene.ipynb #4a0154b2
 def _differs(a: Pixels, b: Pixels, levels: float, slack: int) -> Bools:
     """Where either picture has a colour that the other lacks within `slack` pixels, once their exposure is equal."""
-    first, second = _comparable(a, b)
+    first, second = (cv2.blur(picture, (2, 2)).astype(np.float32) for picture in (a, b))
+    second *= np.median((first[::3, ::3] + 8) / (second[::3, ::3] + 8), axis=(0, 1))
     near = _square(2 * slack + 1)
     beyond = [
         np.maximum(x - cv2.dilate(y, near), cv2.erode(y, near) - x) for x, y in ((first, second), (second, first))
