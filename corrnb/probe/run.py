@@ -60,6 +60,7 @@ class Probe:
     trials: list[Trial] = field(compare=False)
     pictures: list[Picture] = field(compare=False)
     runner: Runner = field(compare=False)
+    limits_code: str | None = field(default=None, kw_only=True)  # The Python that applied the user's limits.
 
     def summary(self) -> dict[str, Any]:
         """Counts over the pictures, and the distribution of their tokens."""
@@ -81,7 +82,7 @@ class Probe:
         """The result as `--json` gives it."""
         limits = None
         if isinstance(family := self.runner.family, Qwen):
-            limits = {"min_pixels": family.min_pixels, "max_pixels": family.max_pixels, "code": self.runner.code}
+            limits = {"min_pixels": family.min_pixels, "max_pixels": family.max_pixels, "code": self.limits_code}
         return {
             "format": FORMAT,
             "model": self.model,
@@ -159,7 +160,8 @@ def _probe_one(config: Config, pictures: list[Picture], low: int | None, high: i
     plan = plan_budget(config, runner, trials, accepted, budget) if budget else None
     text = str(render("probe/notes.txt", config=config, runner=runner, bound=bounds[0], limits_given=low or high))
     notes = [" ".join(note.split()) for note in text.split("\n\n") if note.strip()]
-    return Probe(config.model, attributes, images, bounds, notes, plan, _box_space(config), trials, pictures, runner)
+    measured = (config.model, attributes, images, bounds, notes, plan, _box_space(config))
+    return Probe(*measured, trials, pictures, runner, limits_code=runner.code)
 
 # %% ../../nbs/15_probe/05_probe.ipynb #e3c60226
 def probe_each(models: Sequence[str | Path], images: Any, sizes: Any, *limits: int | None) -> list[Probe]:

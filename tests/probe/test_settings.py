@@ -56,7 +56,7 @@ def test_an_ignored_way_is_reported_and_avoided(models, deaf):
     assert {trial.way.name for trial in result.trials if trial.effect == "ignored"} == {
         f"max_pixels {where}" for where in ("at load", "as an attribute", "per call")
     }
-    assert result.images[0].tokens == qwen_tokens(result.runner.code, models / "qwen3", (1920, 1080)) == 276
+    assert result.images[0].tokens == qwen_tokens(result.limits_code, models / "qwen3", (1920, 1080)) == 276
 
 
 def test_no_working_way_is_a_refusal(models, deaf, monkeypatch):
