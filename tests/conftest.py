@@ -1,13 +1,16 @@
 import ctypes
+import pickle
 import shutil
 import signal
 import sys
+import threading
 
 import pytest
 from hypothesis import settings
 from support import REWIND, write_run
 
 import corrnb
+from corrnb.workers import local
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")
@@ -18,6 +21,38 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 if sys.platform == "linux":
     # Run as root, Chromium gives threads real-time priority. On two cores they can then starve each other for good.
     ctypes.CDLL(None).prctl(24, 23, 0, 0, 0)  # PR_CAPBSET_DROP, CAP_SYS_NICE: no child process may raise its priority.
+
+
+class WorkerInThisProcess:
+    """Starting a worker costs ten times what a test's jobs do. Jobs and results still go through pickle."""
+
+    stopped = False
+    one_at_a_time = threading.Lock()
+
+    def call(self, function, item):
+        with self.one_at_a_time:
+            if self.stopped:
+                return local.Crash("stopped")
+            return pickle.loads(pickle.dumps(local.attempt(*pickle.loads(pickle.dumps((function, item))))))
+
+    def stop(self):
+        self.stopped = True
+        with self.one_at_a_time:  # A thread cannot be killed, so its job is waited for.
+            pass
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _real_worker():
+    real = local.Worker
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(local, "Worker", WorkerInThisProcess)
+        yield real
+
+
+@pytest.fixture
+def real_workers(monkeypatch, _real_worker):
+    """Jobs run in processes of their own, as they do for users and in every command that a test starts."""
+    monkeypatch.setattr(local, "Worker", _real_worker)
 
 
 class Project:

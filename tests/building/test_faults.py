@@ -129,7 +129,7 @@ def disturbed_build(project, disturb):
     return index["pi05_a"]["reason"]
 
 
-def test_a_worker_that_crashes_costs_only_its_run(built):
+def test_a_worker_that_crashes_costs_only_its_run(built, real_workers):
     def crash():
         (worker,) = (child for child in psutil.Process().children() if "serve()" in " ".join(child.cmdline()))
         worker.send_signal(signal.SIGSEGV)

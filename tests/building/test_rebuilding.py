@@ -86,7 +86,7 @@ def test_a_new_threshold_decodes_only_the_pictures_that_are_lacking(built):
     assert built.build(force=True).decoded == more.totals["steps"] and snapshot(built.episodes) == reused
 
 
-def test_a_bad_video_is_not_opened_again_and_stops_no_other_run(built, monkeypatch):
+def test_a_bad_video_is_not_opened_again_and_stops_no_other_run(built, monkeypatch, real_workers):
     (write_run(built.runs, "pi05_0") / "recording/top.mp4").write_text("not a video")
     first = built.build()
     assert first.index["pi05_0"]["reason"].startswith("unreadable:top.mp4") and first.totals["episodes"] == 2
