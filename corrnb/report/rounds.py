@@ -4,12 +4,15 @@
 
 # %% auto #0
 __all__ = ['SURE', 'SUCCESS', 'UNAIDED', 'FAILURES', 'Round', 'by_policy', 'Measure', 'share_interval', 'rate_interval',
-           'rounds_figure', 'runs_figure', 'Difference', 'runs_needed', 'compare_rounds']
+           'rounds_figure', 'runs_figure', 'Difference', 'sure_from', 'runs_needed', 'compare_rounds']
 
 # %% ../../nbs/10_report/04_rounds.ipynb #c45d71aa
 import math
+from bisect import bisect_left
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
@@ -20,8 +23,9 @@ from .charts import BESIDE, shortened
 from ..steps.tally import Tally
 
 SURE = 1.96  # Standard errors. Chance gives a larger difference one time in twenty.
-_LIKELY_SEEN = 2.8  # A true difference of this many standard errors comes out as sure four times in five.
-_MOST_RUNS = 200  # Of each policy. A difference that needs more is not worth asking for.
+_CHANCE = 0.05  # That a verdict is false.
+_MOST_RUNS = 500  # Of each policy. A difference that needs more is not worth asking for.
+_errors_below = NormalDist().inv_cdf
 
 # %% ../../nbs/10_report/04_rounds.ipynb #397786f6
 @dataclass(frozen=True)
@@ -70,23 +74,24 @@ class Measure(NamedTuple):
     of: Callable[[Tally], int | None]
     good: int  # 1 where more is better, and -1 where less is.
     form: str = "{:.0%} of the runs"  # How its mean is written.
+    margin: float = 0.1  # Means that are closer than this are about equal.
 
     def values(self, round_: Round) -> list[int]:
-        return [value for run in round_.runs if (value := self.of(run)) is not None]
+        return [value for value in map(self.of, round_.runs) if value is not None]
 
 
 SUCCESS = Measure("successes", lambda run: run.success if run.judged else None, 1)
 UNAIDED = Measure("unaided successes", lambda run: run.unaided if run.judged or run.failures else None, 1)
 FAILURES = Measure(
-    "failures", lambda run: len(run.failures) if run.judged or run.failures else None, -1, "{:.2g} a run"
+    "failures", lambda run: len(run.failures) if run.judged or run.failures else None, -1, "{:.2g} a run", 0.25
 )
 
 # %% ../../nbs/10_report/04_rounds.ipynb #f41fb28e
 def share_interval(values: Sequence[int]) -> tuple[float, float, float]:
     """The share of ones, between the ends of Wilson's interval."""
-    if not (runs := len(values)):
+    if not values:
         return math.nan, math.nan, math.nan
-    count = sum(values)
+    count, runs = sum(values), len(values)
     middle = (count + SURE**2 / 2) / (runs + SURE**2)
     half = SURE * math.sqrt(count * (runs - count) / runs + SURE**2 / 4) / (runs + SURE**2)
     return max(middle - half, 0), count / runs, min(middle + half, 1)
@@ -141,36 +146,70 @@ def runs_figure(runs: Sequence[Tally]) -> Figure:
     return figure
 
 # %% ../../nbs/10_report/04_rounds.ipynb #33714d66
-class Difference(NamedTuple):
+@dataclass(frozen=True)
+class Difference:
     """How a measure differs between two rounds."""
 
     measure: Measure
     before: list[int]
     after: list[int]
 
-    @property
+    @cached_property
     def gain(self) -> float:
         """By how much the later round is better, for each run."""
         return self.measure.good * float(np.mean(self.after) - np.mean(self.before))
 
+    @cached_property
+    def spread(self) -> float:
+        """The standard deviation of all the runs."""
+        return float(np.std(self.before + self.after, ddof=1))
+
     def errors(self, runs: int | None = None) -> float:
         """The gain in standard errors, as it is or as it would be with this many runs of each policy."""
         scarcity = 2 / runs if runs else 1 / len(self.before) + 1 / len(self.after)
-        error = float(np.std(self.before + self.after, ddof=1)) * math.sqrt(scarcity)
+        error = self.spread * math.sqrt(scarcity)
         return math.copysign(max(abs(self.gain) - scarcity / 2, 0) / error, self.gain) if error else 0
+
+    @property
+    def room(self) -> float:
+        """The largest true difference, in either direction, that the runs do not rule out."""
+        error = math.sqrt(sum(np.var([*values, 0, 1]) / (len(values) + 2) for values in (self.before, self.after)))
+        half_counts = (1 / len(self.before) + 1 / len(self.after)) / 2
+        return abs(self.gain) + half_counts + _errors_below(1 - _CHANCE) * error
 
     def __str__(self) -> str:
         before, after = (self.measure.form.format(np.mean(values)) for values in (self.before, self.after))
         return f"{self.measure.words} went from {before} to {after.split()[0]}"
 
+# %% ../../nbs/10_report/04_rounds.ipynb #52b1c1be
+def sure_from(differences: Sequence[Difference]) -> float:
+    """The standard errors from which any of these differences is sure."""
+    pooled = [np.array(one.before + one.after, int) for one in differences]
+    distinct = {tuple(abs(values - values[0])) for values in pooled if np.ptp(values)}
+    return _errors_below(1 - _CHANCE / 2 / max(len(distinct), 1))
+
 # %% ../../nbs/10_report/04_rounds.ipynb #77eb5bc8
 def runs_needed(differences: Sequence[Difference]) -> int | None:
     """About how many runs of each policy would settle the clearest difference, were it as large as it looks."""
     have = min(len(values) for one in differences for values in (one.before, one.after))
-    for runs in range(have // 5 * 5 + 5, _MOST_RUNS + 1, 5):
-        if any(abs(one.errors(runs)) >= _LIKELY_SEEN for one in differences):
-            return runs
-    return None
+    enough = sure_from(differences) + _errors_below(0.8)  # To come out as sure four times in five.
+    options = range(have // 5 * 5 + 5, _MOST_RUNS + 1, 5)
+    first = bisect_left(options, enough, key=lambda runs: max(abs(one.errors(runs)) for one in differences))
+    return options[first] if first < len(options) else None
+
+# %% ../../nbs/10_report/04_rounds.ipynb #0add2197
+def _without_difference(differences: Sequence[Difference], names: str) -> tuple[str, str]:
+    """The headline and the last sentence."""
+    if all(one.room <= one.measure.margin for one in differences):
+        margins = (f"{one.measure.words} by {one.measure.form.format(one.measure.margin)}" for one in differences)
+        return f"{names} do about equally well.", f"At most, they differ in {', and in '.join(margins)}."
+    if runs := runs_needed(differences):
+        advice = f"If the difference is as large as it looks, about {runs} runs of each would show it."
+    else:
+        widest = max(differences, key=lambda one: one.room / one.measure.margin)
+        room = widest.measure.form.format(widest.room if widest.measure is FAILURES else min(widest.room, 1))
+        advice = f"They look alike, but their {widest.measure.words} may still differ by {room}."
+    return "There are too few runs to tell.", advice
 
 # %% ../../nbs/10_report/04_rounds.ipynb #551164f8
 def compare_rounds(before: Round, after: Round) -> tuple[str, str, str]:
@@ -179,18 +218,18 @@ def compare_rounds(before: Round, after: Round) -> tuple[str, str, str]:
     differences = [one for one in differences if one.before and one.after]
     if not differences:
         return "", "There is no way to tell.", "One of the last two policies has no run that succeeded or failed."
-    errors = [one.errors() for one in differences]
     counts = f"From {before.name} to {after.name}, {'; '.join(map(str, differences))}."
-    if max(errors) >= SURE and min(errors) > -1:
-        return "good", f"{after.name} is better than {before.name}.", f"{counts} Chance is unlikely to explain that."
-    if min(errors) <= -SURE and max(errors) < 1:
-        return "fail", f"{after.name} is worse than {before.name}.", f"{counts} Chance is unlikely to explain that."
-    if max(map(abs, errors)) >= SURE:
+    errors = [one.errors() for one in differences]
+    sure = sure_from(differences)
+    clearest = max(errors, key=abs)
+    if abs(clearest) < sure:
+        headline, advice = _without_difference(differences, f"{after.name} and {before.name}")
+        return "", headline, f"{counts} {advice}"
+    tone, word, opposite = ("good", "better", "worse") if clearest > 0 else ("fail", "worse", "better")
+    against = -min(errors) if clearest > 0 else max(errors)
+    claim = f"{after.name} is {word} than {before.name}"
+    if against >= sure:
         return "warn", f"{after.name} is better than {before.name} in one way and worse in another.", counts
-    if runs := runs_needed(differences):
-        advice = f"If the difference is as large as it looks, about {runs} runs of each would show it."
-        return "", "There are too few runs to tell.", f"{counts} {advice}"
-    if min(len(differences[0].before), len(differences[0].after)) < 100:
-        advice = "They look alike. About 100 runs of each would show a gain of one more unaided success in five."
-        return "", "There are too few runs to tell.", f"{counts} {advice}"
-    return "", f"{after.name} and {before.name} do about equally well.", counts
+    if against >= 1:
+        return "warn", f"{claim} in one way, but may be {opposite} in another.", counts
+    return tone, f"{claim}.", f"{counts} Chance is unlikely to explain that."

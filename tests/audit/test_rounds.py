@@ -217,6 +217,15 @@ def round_of(policy, interventions, failed=0, aborted=0, seconds=20):
         (round_of("a", [0] * 10), round_of("b", [0] * 10, aborted=30), "There are too few runs to tell."),
         (round_of("a", [1]), round_of("b", [0]), "There are too few runs to tell."),
         (round_of("a", [0, 1] * 100), round_of("b", [0, 1] * 100), "b and a do about equally well."),
+        (round_of("a", [0] * 50, failed=50), round_of("b", [0] * 64, failed=36), "There are too few runs to tell."),
+        (round_of("a", [0, 1] * 50), round_of("b", [0, 1] * 50), "There are too few runs to tell."),
+        (round_of("a", [0] * 25), round_of("b", [0] * 25), "There are too few runs to tell."),
+        (round_of("a", [0] * 50), round_of("b", [0] * 50), "b and a do about equally well."),
+        (
+            round_of("a", [3] * 20),
+            round_of("b", [1] * 16, failed=4),
+            "b is better than a in one way, but may be worse in another.",
+        ),
         (round_of("a", [1]), round_of("b", [], aborted=3), "There is no way to tell."),
     ],
 )
@@ -224,18 +233,42 @@ def test_the_verdict(before, after, headline):
     assert compare_rounds(before, after)[1] == headline
 
 
-def drawn(rng, policy, runs, rate):
-    """Runs of which some are much harder than others, and of which one in ten fails outright."""
-    failed = rng.binomial(runs, 0.1)
-    return round_of(policy, rng.poisson(rate * rng.gamma(2, 0.5, runs - failed)).tolist(), failed)
+def drawn(rng, policy, runs, rate, failing=0.1):
+    """Runs with `rate` interventions each, of which some are much harder than others, and some that fail outright."""
+    failed = rng.binomial(runs, failing)
+    counts = rng.poisson(rate * rng.gamma(2, 0.5, runs - failed))
+    return Round(policy, [*map(KINDS.runs.__getitem__, counts.clip(max=30)), *KINDS.runs[-1:] * failed])
+
+
+KINDS = round_of("", range(31), failed=1)
+
+
+@pytest.mark.parametrize("runs", [(10, 10), (15, 60), (100, 100)])
+@pytest.mark.parametrize(("rate", "failing"), [(0, 0.5), (0.3, 0.3), (1, 0.1), (2, 0.3)])
+def test_equal_policies_are_told_apart_at_most_one_time_in_twenty(runs, rate, failing):
+    rng = np.random.default_rng(0)
+    pairs = ([drawn(rng, "p", count, rate, failing) for count in runs] for _ in range(500))
+    assert np.mean([compare_rounds(*pair)[0] != "" for pair in pairs]) <= 0.05
+
+
+@pytest.mark.parametrize(("runs", "failing"), [(35, 0), (120, 0.05), (300, 0.45)])
+def test_policies_that_differ_by_the_margin_are_called_equal_at_most_one_time_in_twenty(runs, failing):
+    rng = np.random.default_rng(0)
+    pairs = ([drawn(rng, "p", runs, 0, share) for share in (failing, failing + 0.1)] for _ in range(300))
+    assert np.mean(["equally" in compare_rounds(*pair)[1] for pair in pairs]) <= 0.05
+
+
+def test_a_verdict_without_a_difference_says_how_large_one_may_be():
+    few, many = (compare_rounds(*[round_of("p", [0, 1] * pairs)] * 2)[2] for pairs in (20, 100))
+    assert few.endswith("their unaided successes may still differ by 20% of the runs.")
+    assert "At most, they differ in unaided successes by 10% of the runs, and in failures by 0.25 a run" in many
 
 
 @pytest.mark.parametrize("runs", [10, 40])
-def test_one_policy_is_seldom_called_better_than_itself_and_its_interval_holds_its_rate(runs):
+def test_the_interval_of_a_rate_holds_it(runs):
     rng = np.random.default_rng(0)
-    pairs = [(drawn(rng, "a", runs, 1), drawn(rng, "b", runs, 1)) for _ in range(300)]
-    assert np.mean([compare_rounds(*pair)[0] == "good" for pair in pairs]) < 0.05
-    assert np.mean([low < 0.9 * 3 < high for low, _, high in (rate_interval(one) for one, _ in pairs)]) > 0.9
+    intervals = (rate_interval(drawn(rng, "a", runs, 1)) for _ in range(300))
+    assert np.mean([low < 0.9 * 3 < high for low, _, high in intervals]) > 0.9
 
 
 def test_the_runs_that_are_asked_for_do_settle_it():
