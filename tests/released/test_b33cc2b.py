@@ -1,4 +1,4 @@
-"""What an earlier corrnb stored still opens, builds and exports. README.md says what `stored/` holds."""
+"""What commit b33cc2b stored still opens, builds and exports. README.md says what its folder holds."""
 
 import json
 import shutil
@@ -7,12 +7,13 @@ from pathlib import Path
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
-from support import command, snapshot
+from support import snapshot
 
 import corrnb
+from corrnb.cli.main import main
 from corrnb.export import export_dataset, import_lerobot
 
-STORED = Path(__file__).parent / "stored"
+STORED = Path(__file__).parent / "b33cc2b"
 USED = ["pi05_accepted", "pi05_cut"]
 
 
@@ -21,10 +22,11 @@ def folder(project):
     shutil.copytree(STORED, project.path, dirs_exist_ok=True)
 
 
-def test_the_dataset_and_its_decisions_open():
+def test_the_dataset_and_its_decisions_open(capsys):
     episodes = corrnb.open_dataset("stored").episodes()
     assert {episode.stem: len(episode.arrays()["state"]) for episode in episodes} == {USED[0]: 40, USED[1]: 44}
-    listed = command("corrnb", "review", "--dataset", "stored", cwd=".").stdout
+    assert main(["review", "--dataset", "stored"]) == 0
+    listed = capsys.readouterr().out
     for decision in ("pi05_accepted: accept despite joint_jump", "pi05_rejected: reject", "pi05_cut: cut 0.3 to 0.8 s"):
         assert decision in listed
 
@@ -49,7 +51,7 @@ def test_a_build_honours_the_decisions_and_gives_the_same_episodes(force):
 
 def test_a_decision_still_follows_its_run_after_a_build():
     corrnb.build("stored", report=False, progress=False)
-    assert command("corrnb", "review", "--dataset", "stored", "--undo", "2", cwd=".").returncode == 0
+    assert main(["review", "--dataset", "stored", "--undo", "2"]) == 0
     assert corrnb.build("stored", report=False, progress=False).index["pi05_rejected"]["steps"] == 40
 
 
