@@ -70,7 +70,7 @@ $(VENV)/proof: pyproject.toml constraints.txt | $(BIN)python
 	touch $@
 
 $(VENV)/all: pyproject.toml constraints.txt | $(BIN)python
-	$(INSTALL) -e '.[models,lab,export,cluster,collect,sim,dev]'
+	$(INSTALL) -e '.[models,lab,export,cluster,collect,sim,proof,dev]'
 	$(INSTALL) --no-deps openpi-client  # For the tests. It asks for NumPy 1, and works with 2.
 	touch $(VENV)/base $(VENV)/lab $(VENV)/proof $@
 

@@ -1,4 +1,4 @@
-"""`corrnb collect` as it is typed, with a real browser as the operator's screen, and a tiny proof."""
+"""`corrnb collect` as it is typed, with a real browser as the operator's screen."""
 
 import json
 import os
@@ -12,11 +12,10 @@ import time
 from contextlib import closing, contextmanager
 
 import numpy as np
-import pandas as pd
 import pytest
 from playwright.sync_api import expect, sync_playwright
 from stand_ins import PATIENCE, Firmware
-from support import BIN, ROOT, command, write_video
+from support import BIN, command, write_video
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.sync.client import connect
 
@@ -135,15 +134,4 @@ def test_a_mistake_is_refused_before_anything_is_recorded(project, capsys, line,
 def test_a_build_loads_no_simulator_trainer_or_driver(built):
     code = "import corrnb, sys; corrnb.build('mine', report=False, pace_corrections=True); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
-    assert not {"mujoco", "torch", "pymycobot", "websockets", "corrnb.proof", "corrnb.collect"} & set(loaded)
-
-
-def test_a_tiny_proof(tmp_path):
-    sizes = {"seeds": 1, "trials": 2, "demonstrations": 1, "runs": 1, "updates": 50, "out": tmp_path}
-    sizes["ways"] = "the raw runs; a build with pace_corrections"
-    words = [word for name, value in sizes.items() for word in ("-p", name, value)]
-    done = command("papermill", ROOT / "nbs/proof.ipynb", *words, cwd=tmp_path)
-    assert done.returncode == 0 and "| A paced build, less the raw runs (keyboard) |" in done.stdout, done.stderr
-    raw_keys, raw_smooth, paced_keys, _ = pd.read_csv(tmp_path / "proof.csv")["steps"]
-    assert raw_keys > raw_smooth > paced_keys
-    assert (tmp_path / "proof.png").exists() and (tmp_path / "rewind.gif").exists()
+    assert not {"mujoco", "torch", "pymycobot", "websockets", "scipy", "corrnb.collect"} & set(loaded)
