@@ -1,12 +1,11 @@
 import ctypes
-import pickle
 import shutil
 import signal
 import sys
-import threading
 
 import pytest
 from hypothesis import settings
+from in_process import WorkerInThisProcess
 from support import REWIND, write_run
 
 import corrnb
@@ -21,24 +20,6 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 if sys.platform == "linux":
     # Run as root, Chromium gives threads real-time priority. On two cores they can then starve each other for good.
     ctypes.CDLL(None).prctl(24, 23, 0, 0, 0)  # PR_CAPBSET_DROP, CAP_SYS_NICE: no child process may raise its priority.
-
-
-class WorkerInThisProcess:
-    """Starting a worker costs ten times what a test's jobs do. Jobs and results still go through pickle."""
-
-    stopped = False
-    one_at_a_time = threading.Lock()
-
-    def call(self, function, item):
-        with self.one_at_a_time:
-            if self.stopped:
-                return local.Crash("stopped")
-            return pickle.loads(pickle.dumps(local.attempt(*pickle.loads(pickle.dumps((function, item))))))
-
-    def stop(self):
-        self.stopped = True
-        with self.one_at_a_time:  # A thread cannot be killed, so its job is waited for.
-            pass
 
 
 @pytest.fixture(scope="session", autouse=True)

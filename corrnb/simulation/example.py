@@ -10,10 +10,12 @@ __all__ = ['scratch', 'example_run', 'example_recording', 'example_dataset', 'ex
 import io
 import math
 import shlex
+import shutil
 import subprocess
 import sys
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
@@ -41,11 +43,17 @@ def scratch() -> Path:
     return Path(mkdtemp(dir=_SCRATCH.name))
 
 # %% ../../nbs/16_simulation/03_example.ipynb #dfa04bc2
-def example_run(story: str = "corrected", root: Path | None = None, policy: str | None = None) -> Path:
-    """The folder of a new run that acts out `story`, under `root` if one is given."""
-    folder = (root or scratch()) / f"pi05_{story}"
+@cache
+def _recorded(story: str, policy: str | None) -> Path:
+    folder = scratch() / f"pi05_{story}"
     write_run(folder, story, seed=0, number=STORIES.index(story), policy=policy)
     return folder
+
+
+def example_run(story: str = "corrected", root: Path | None = None, policy: str | None = None) -> Path:
+    """The folder of a new run that acts out `story`, under `root` if one is given."""
+    run = _recorded(story, policy)
+    return shutil.copytree(run, (root or scratch()) / run.name)
 
 # %% ../../nbs/16_simulation/03_example.ipynb #5cc9110f
 @cache
@@ -53,24 +61,30 @@ def example_recording(story: str = "corrected") -> Recording:
     """That run, read."""
     return read_run(example_run(story), Settings())
 
+# %% ../../nbs/16_simulation/03_example.ipynb #d267667c
+@cache
+def _built(runs: tuple[tuple[str, str | None], ...], settings: Settings) -> Path:
+    root = scratch()
+    for story, policy in runs:
+        example_run(story, root / "runs/pi05_policy", policy)
+    build_dataset("example", replace(settings, data_root=str(root)))
+    return root
+
+
+def _copy_of_built(runs: Iterable[tuple[str, str | None]], **settings: Any) -> Dataset:
+    root = _built(tuple(runs), Settings(**{"image_side": 320, **settings}))
+    return Dataset(shutil.copytree(root, scratch(), dirs_exist_ok=True) / "datasets/example")
+
 # %% ../../nbs/16_simulation/03_example.ipynb #b280ae17
 def example_dataset(*stories: str, **settings: Any) -> Dataset:
     """A new dataset called `example`, built from the example run or from these stories."""
-    root = scratch()
-    for story in stories or ["corrected"]:
-        example_run(story, root / "runs/pi05_policy")
-    chosen = Settings(**{"data_root": str(root), "image_side": 320, **settings})
-    return build_dataset("example", chosen).dataset
+    return _copy_of_built([(story, None) for story in stories or ["corrected"]], **settings)
 
 # %% ../../nbs/16_simulation/03_example.ipynb #49419034
 def example_rounds() -> Dataset:
     """A new dataset of two rounds, with three runs of each policy. One run failed, and one fails a check."""
-    root = scratch()
     rounds = (("corrected", "corrected_twice", "failure"), ("camera_late", "rewind_unlogged", "rewind_short"))
-    for policy, stories in zip(POLICIES, rounds, strict=True):
-        for story in stories:
-            example_run(story, root / "runs/pi05_policy", policy)
-    return build_dataset("example", Settings(data_root=str(root), image_side=320)).dataset
+    return _copy_of_built((story, policy) for policy, own in zip(POLICIES, rounds, strict=True) for story in own)
 
 # %% ../../nbs/16_simulation/03_example.ipynb #c9ce5ac8
 @cache
