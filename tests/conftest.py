@@ -1,18 +1,23 @@
+import compileall
 import ctypes
 import shutil
 import signal
 import sys
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
-from in_process import WorkerInThisProcess
 from support import REWIND, write_run
 
 import corrnb
 from corrnb.workers import local
+from corrnb.workers.in_process import InProcess
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")
+
+# Without its bytecode, every command that a test starts would compile corrnb first.
+compileall.compile_dir(Path(corrnb.__file__).parent, quiet=1)
 
 # A shell's background job ignores Ctrl-C, and so would the commands that the tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -26,7 +31,7 @@ if sys.platform == "linux":
 def _real_worker():
     real = local.Worker
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(local, "Worker", WorkerInThisProcess)
+        patch.setattr(local, "Worker", InProcess)
         yield real
 
 
