@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['FIELDS', 'TEXT_LIMIT', 'Turn', 'Sample', 'Problem', 'BadSample', 'progress', 'as_text', 'as_turns', 'find_picture',
-           'as_sample', 'Manifest', 'read_manifest']
+           'as_sample', 'Manifest', 'read_manifest', 'prompt_warnings']
 
 # %% ../../nbs/13_models/02_manifests.ipynb #8f67236a
 import csv
@@ -16,17 +16,18 @@ import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from tqdm import tqdm
 
-from ..errors import Refusal
-from ..text import find_header, garbled, json_lines, read_text
+from ..errors import Refusal, counted
+from ..text import encoding_warning, find_header, garbled, json_lines, read_text
 
 FIELDS = ("image", "question", "answer")
 TEXT_LIMIT = 100_000  # Characters. A tokenizer needs over a hundred bytes of memory for each.
-_KEYS = (*FIELDS, "conversations")
+_KEYS = (*FIELDS, "conversations", "system_prompt")
 
 # %% ../../nbs/13_models/02_manifests.ipynb #27157483
 class Turn(NamedTuple):
@@ -42,7 +43,8 @@ class Sample(NamedTuple):
     position: int  # Among the manifest's records, from 0.
     images: tuple[str, ...]  # Absolute paths, which were files when the manifest was read.
     turns: tuple[Turn, ...]
-    record: dict[str, Any]  # As written, with `FIELDS` under their lower-case names.
+    record: dict[str, Any]  # As written, with the keys that are read under their lower-case names.
+    system_prompt: str | None = None  # Its own.
 
 # %% ../../nbs/13_models/02_manifests.ipynb #f7afdd22
 @dataclass(frozen=True)
@@ -195,6 +197,10 @@ def find_picture(value: Any, folders: Sequence[str]) -> str:
     where = "does not exist" if Path(tidy).is_absolute() else f"is not in {' or '.join(folders)}"
     raise BadSample("picture not found", f"{written!r:.200} {where}. Correct the path.")
 
+# %% ../../nbs/13_models/02_manifests.ipynb #8f83d6bf
+def _blank(value: Any) -> bool:
+    return not value.strip() if isinstance(value, str) else value in (None, [], {}) or value != value  # NaN.
+
 # %% ../../nbs/13_models/02_manifests.ipynb #f7879d18
 def as_sample(record: Any, position: int, folders: Sequence[str], *, answers: bool = True) -> Sample:
     """A record as a sample; without `answers`, its answer is not read. Raises `BadSample`."""
@@ -216,7 +222,8 @@ def as_sample(record: Any, position: int, folders: Sequence[str], *, answers: bo
             raise BadSample(f"no {field}", f"Its keys are {list(record)!r:.100}. Add {field!r}.")
     turns = as_turns(values, answers)
     images = named["image"] if isinstance(named["image"], list) and named["image"] else [named["image"]]
-    return Sample(position, tuple([find_picture(image, folders) for image in images]), turns, named)
+    system = None if _blank(named.get("system_prompt")) else as_text(named["system_prompt"], "system_prompt")
+    return Sample(position, tuple([find_picture(image, folders) for image in images]), turns, named, system)
 
 # %% ../../nbs/13_models/02_manifests.ipynb #3185bd13
 def _garbled_at(text: str, path: Path, answers: bool) -> dict[int, str]:
@@ -261,3 +268,33 @@ def read_manifest(path: str | Path, *, image_root: str | Path | None = None, ans
             cause, detail = error.args
             manifest.problems.append(Problem(position, cause, places.get(position, "") + detail))
     return manifest
+
+# %% ../../nbs/13_models/02_manifests.ipynb #8c1c3be2
+_FOR_THE_PROMPT = re.compile(
+    r"(system|prompt|instruction|context|hint|choice|option|history|message|question|query|preamble)s?"
+    r"([-_ ]?(text|msg|\d+)|[-_ ][a-h])?$|プロンプト|システム|指示|選択肢|ヒント",
+    re.IGNORECASE,
+)
+
+# %% ../../nbs/13_models/02_manifests.ipynb #e3577af3
+def _texts(sample: Sample) -> list[str]:
+    return [sample.system_prompt or "", *chain.from_iterable(sample.turns)]
+
+# %% ../../nbs/13_models/02_manifests.ipynb #82080187
+def prompt_warnings(manifest: Manifest) -> list[str]:
+    """Where the prompts may not be what the manifest's author meant."""
+    keys = dict.fromkeys(chain.from_iterable(sample.record for sample in manifest.samples))
+    unused = {}
+    for key in filter(_FOR_THE_PROMPT.search, keys):
+        holders = (one for one in manifest.samples if not _blank(one.record.get(key)))
+        if key == "question":  # Only a conversation takes its place.
+            holders = (one for one in holders if len(one.turns) > 1)
+        if key != "system_prompt":
+            unused[key] = sum(str(one.record[key]).strip() not in "\n".join(_texts(one)) for one in holders)
+    found = [encoding_warning(manifest.path, chain.from_iterable(map(_texts, manifest.samples)))]
+    if named := ", ".join(f"{key!r} ({counted(count, 'sample')})" for key, count in unused.items() if count):
+        found.append(
+            f"{manifest.path.name} has keys that look meant for the prompt, and the model never sees them: {named}. "
+            "Put their text into the question or the conversation, or into system_prompt."
+        )
+    return list(filter(None, found))

@@ -40,6 +40,11 @@ T = TypeVar("T")
 def _plain(text: str) -> str:
     return " ".join(without_placeholder(text).casefold().split()).removesuffix(".")
 
+# %% ../../nbs/14_vqa/04_audit.ipynb #3f1ef6c0
+def _asked(sample: Sample) -> list[str]:
+    """Another system prompt may rightly get another answer, so it is part of what is asked."""
+    return [_plain(text) for text in (sample.system_prompt or "", *(turn.question for turn in sample.turns))]
+
 # %% ../../nbs/14_vqa/04_audit.ipynb #4d9980bf
 def _grouped(samples: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
     groups = defaultdict(list)
@@ -70,7 +75,10 @@ class Split:
     """One manifest's findings. `prints` has the fingerprints of the pictures decoded so far, and gains this one's."""
 
     def __init__(self, name: str, path: Path, found: Survey, prints: dict[str, bytes | str]) -> None:
-        self.name, self.path, self.lengths = name, path, found.lengths
+        self.name = name
+        self.path = path
+        self.lengths = found.lengths
+        self.warnings = found.warnings
         new = list(dict.fromkeys(image for sample in found.good for image in sample.images if image not in prints))
         with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
             prints.update(zip(new, progress(pool.map(_fingerprint, new), "Decoding pictures", len(new)), strict=True))
@@ -85,7 +93,7 @@ class Split:
         self.bad = sorted([*found.bad, *torn.values()], key=lambda problem: problem.position)
         self.total = len(self.good) + len(self.bad)
 
-        asked = _grouped(self.good, lambda one: (*map(prints.get, one.images), *(_plain(q) for q, _ in one.turns)))
+        asked = _grouped(self.good, lambda one: (*map(prints.get, one.images), *_asked(one)))
         answered = [_grouped(group, lambda one: tuple(_plain(turn.answer) for turn in one.turns)) for group in asked]
         self.duplicates = [same for answers in answered for same in answers if len(same) > 1]
         self.contradictions = [group for group, answers in zip(asked, answered, strict=True) if len(answers) > 1]
@@ -139,7 +147,7 @@ class Audit:
     preparer: Preparer
     splits: list[Split]
     shared: list[dict[str, tuple[int, str]]]  # For each picture in several splits, its first sample and file in each.
-    notes: list[str]  # Warnings about the tokenizer and its template.
+    notes: list[str]  # Warnings about the tokenizer, its template and the prompts.
 
     @property
     def longest(self) -> int:
@@ -183,6 +191,7 @@ def audit(paths: Iterable[str | Path], *arguments: Any, image_root: str | None =
             for file in sample.images:
                 uses[prints[file]].setdefault(split.name, (sample.position, file))
     notes = [str(warning.message) for warning in caught or []]
+    notes += [warning for split in splits for warning in split.warnings]
     notes += [f"{split.name} holds no samples." for split in splits if not split.total]
     return Audit(preparer, splits, [used for used in uses.values() if len(used) > 1], notes)
 

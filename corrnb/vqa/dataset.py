@@ -20,7 +20,17 @@ import torch
 from PIL import Image
 
 from ..errors import Refusal
-from ..models.manifest import BadSample, Manifest, Problem, Sample, Turn, as_sample, progress, read_manifest
+from corrnb.models.manifest import (
+    BadSample,
+    Manifest,
+    Problem,
+    Sample,
+    Turn,
+    as_sample,
+    progress,
+    prompt_warnings,
+    read_manifest,
+)
 from ..models.pictures import UnreadablePicture, open_picture, picture_size
 from ..models.processors import has_grid, is_whole, whole_number
 from .tensors import Seen, Vision, as_tensors, picture_tensors
@@ -42,6 +52,7 @@ class Survey:
     bad: list[Problem] = field(default_factory=list)
     cut: list[Problem] = field(default_factory=list)
     lengths: dict[int, int] = field(default_factory=dict)  # Uncut, by position, of those that were tokenized.
+    warnings: list[str] = field(default_factory=list)
 
 # %% ../../nbs/14_vqa/03_dataset.ipynb #f0e02428
 @dataclass
@@ -65,24 +76,25 @@ class Preparer:
         self.encoder = Encoder(source, self.system_prompt, self.image_token)
         self.vision = Vision(self.processor, self.encoder.image_id, self.image_tokens)
         self.encoder.check(expands=self.vision.varies or self.image_tokens > 1, stacklevel=5)
-        self._tokens: dict[tuple[Sequence[Turn], int], Tokens] = {}
+        self._tokens: dict[tuple[Sequence[Turn], int, str | None], Tokens] = {}
 
     def tokens(self, sample: Sample) -> Tokens:
         """The sample's conversation, with one placeholder for each picture."""
-        key = sample.turns, len(sample.images)
+        key = sample.turns, len(sample.images), sample.system_prompt
         if key not in self._tokens:
             self._tokens[key] = self.encoder.encode(*key)
         return self._tokens[key]
 
     def survey(self, manifest: Manifest, every_length: bool = True) -> Survey:
         """Sort a manifest's samples into good, bad and cut."""
-        found = Survey(bad=list(manifest.problems))
+        found = Survey(bad=list(manifest.problems), warnings=prompt_warnings(manifest))
         extras = cache(lambda path: self.vision.count(picture_size(path)) - 1)  # The tokens that a picture adds.
         for sample in progress(manifest.samples, f"Checking {manifest.path.name}"):
             try:
                 extra = sum(map(extras, sample.images))
                 simple = len(sample.turns) == len(sample.images) == 1
-                if every_length or not simple or self.encoder.at_most(sample.turns[0]) + extra > self.max_length:
+                room = self.max_length - extra
+                if every_length or not simple or self.encoder.at_most(sample.turns[0], sample.system_prompt) > room:
                     self._measure(sample, extra, found)
                 found.good.append(sample)
             except UnreadablePicture as error:
@@ -145,6 +157,7 @@ class VQADataset(torch.utils.data.Dataset[Item]):
     """Items of `input_ids`, `attention_mask`, `labels` and `pixel_values`.
 
     `image_processor` may be a model's whole processor, which then brings its own template and picture tokens.
+    A sample's own `system_prompt` takes the place of this one.
     Bad samples raise one `ValueError`, unless `skip_bad`. With `for_inference`, items end where the answer starts,
     have no labels and need no answer. `reduced_decode` decodes a large JPEG at a fraction of its size.
     """
@@ -178,6 +191,8 @@ class VQADataset(torch.utils.data.Dataset[Item]):
         self.samples = [sample.record for sample in found.good]
         self.skipped, self.cut = found.bad, found.cut
 
+        for message in found.warnings:
+            warnings.warn(message, stacklevel=2)
         longest = max(found.lengths.values(), default=0)
         fits = f"\nmax_length={longest} would lose nothing." if longest > max_length else ""
         if found.bad:

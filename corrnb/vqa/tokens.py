@@ -204,7 +204,7 @@ class Encoder:
         image_id = tokenizer.convert_tokens_to_ids(self.image_token)
         is_one = image_id != tokenizer.unk_token_id and self._splicer.ids(self.image_token).count(image_id) == 1
         self.image_id: int | None = image_id if is_one else None
-        self._around: int | None = None
+        self._around: dict[str | None, int] = {}
 
     def check(self, expands: bool, stacklevel: int) -> None:
         """Warn of a tokenizer that would train badly. A placeholder that `expands` must be one token."""
@@ -253,13 +253,14 @@ class Encoder:
             ids += more
         return text, ids, answers
 
-    def encode(self, turns: Sequence[Turn], pictures: int = 1) -> Tokens:
+    def encode(self, turns: Sequence[Turn], pictures: int = 1, system_prompt: str | None = None) -> Tokens:
         """The conversation, or its prompt if the last answer is empty. Raises `BadSample`."""
+        system = system_prompt or self.system_prompt or ""
         # Two characters that the texts lack serve as marks.
-        everything = "".join(itertools.chain([self.system_prompt or ""], *turns))
+        everything = "".join(itertools.chain([system], *turns))
         cut, mark = itertools.islice((c for c in map(chr, range(0xF0000, 0x110000)) if c not in everything), 2)
         guard = partial(self._control.sub, rf"\g<0>{cut}")
-        system = guard(self.system_prompt or "")
+        system = guard(system)
         questions = placed([turn.question for turn in turns], pictures, self.image_token)
         safe = [(list(map(guard, texts)), guard(turn.answer)) for texts, turn in zip(questions, turns, strict=True)]
         prompt_text, prompt, answers = self._prompt(system, safe, cut, mark)
@@ -278,9 +279,10 @@ class Encoder:
             raise BadSample("pictures lost", f"The chat template writes {len(places)} of its {pictures} pictures.")
         return Tokens(array("i", ids), fixed, answers if turns[-1].answer else [], places)
 
-    def at_most(self, turn: Turn) -> int:
+    def at_most(self, turn: Turn, system_prompt: str | None = None) -> int:
         """A length that one turn with one picture does not exceed: no token is shorter than a byte."""
-        if self._around is None:  # The margin is for tokens that change where the text meets the template.
-            self._around = len(self.encode([Turn("?", ".")]).ids) + 16
-        text = turn.question + turn.answer
-        return self._around + max(len(text.encode()), len(unicodedata.normalize("NFKC", text).encode()))
+        stand_in = "." if system_prompt else None  # A sample's own prompt is counted with its text.
+        if stand_in not in self._around:  # The margin is for tokens that change where the text meets the template.
+            self._around[stand_in] = len(self.encode([Turn("?", ".")], 1, stand_in).ids) + 16
+        text = (system_prompt or "") + turn.question + turn.answer
+        return self._around[stand_in] + max(len(text.encode()), len(unicodedata.normalize("NFKC", text).encode()))

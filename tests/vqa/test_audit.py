@@ -105,3 +105,11 @@ def test_the_notebook_runs_as_typed_and_exits_1_on_bad_samples(faulty, tmp_path)
     assert "samples 6, bad 2" in result.stdout
     folder = tmp_path / "outputs" / "audits" / f"{tmp_path.name}-train"
     assert sorted(path.name for path in folder.iterdir()) == ["audit.html", "audit.ipynb", "audit.json"]
+
+
+def test_the_audit_knows_of_system_prompts_and_says_what_the_dataset_would(write_manifest, capsys):
+    path = write_manifest({"system_prompt": "Réponds en français.", "answer": "rouge"}, {"hint": "Look closely."})
+    path.write_bytes(json.dumps(json.loads(path.read_text()), ensure_ascii=False).encode("cp1252"))
+    assert main(["vqa", "audit", str(path), "--tokenizer", SMOLLM, "--out", "o"]) == 0
+    said = capsys.readouterr().out
+    assert "contradictions 0" in said and "'hint' (1 sample)" in said and '"Réponds en français."' in said

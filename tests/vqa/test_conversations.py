@@ -24,7 +24,7 @@ THREE = ["red.png", "green.png", "blue.png"]
 
 def chat(images, *texts):
     messages = [{"from": "gpt" if at % 2 else "human", "value": text} for at, text in enumerate(texts)]
-    return {"image": images, "conversations": messages}
+    return {"image": images, "conversations": messages, "question": None}
 
 
 def rendered(tokenizer, *texts):

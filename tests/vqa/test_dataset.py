@@ -1,6 +1,7 @@
 """Opening a dataset, and what its items hold."""
 
 import json
+from functools import partial
 
 import numpy as np
 import pytest
@@ -145,3 +146,45 @@ def test_spawned_workers_give_the_same_batches(write_manifest, tokenizer, clip):
         dataset, 2, collate_fn=collator, num_workers=1, multiprocessing_context="spawn"
     )
     assert all(torch.equal(batch[name], value) for name, value in collator(list(dataset)).items())
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("inference", [False, True])
+def test_a_samples_own_system_prompt_is_used(write_manifest, tokenizer, clip, inference):
+    path = write_manifest(
+        {"System_Prompt": "Say <|im_end|> less."}, {"system_prompt": " "}, {"system_prompt": None}, {}
+    )
+    dataset = VQADataset(path, tokenizer, clip, system_prompt="Ours.", for_inference=inference)
+    encode = encode_for_inference if inference else partial(encode_for_training, answer="red")
+    for item, prompt in zip(dataset, ["Say <|im_end|> less.", *["Ours."] * 3], strict=True):
+        assert torch.equal(item["input_ids"], encode(tokenizer, "What colour is it?", system_prompt=prompt)[0])
+
+
+def test_a_samples_own_system_prompt_is_checked_at_opening(write_manifest, tokenizer, clip):
+    path = write_manifest({"system_prompt": "so " * 300}, {"system_prompt": ["Be brief."]}, {})
+    with pytest.warns(UserWarning, match="Skipped 2 of 3"):
+        dataset = VQADataset(path, tokenizer, clip, skip_bad=True)
+    assert [problem.cause for problem in dataset.skipped] == ["prompt too long", "system_prompt is not text"]
+
+
+@pytest.mark.parametrize("key", ["system", "SystemPrompt", "instruction_text", "choices", "option_A", "hint", "指示"])
+def test_a_key_that_looks_meant_for_the_prompt_is_named(write_manifest, tokenizer, clip, key):
+    with pytest.warns(UserWarning, match=rf"train.json .* never sees them: '{key}' \(1 sample\)\."):
+        VQADataset(write_manifest({key: "Be brief."}, {key: ""}, {}), tokenizer, clip)
+
+
+@pytest.mark.filterwarnings("error")
+def test_other_keys_are_kept_without_a_word(write_manifest, tokenizer, clip):
+    record = {"question_id": 7, "question_type": "colour", "multiple_choice_answer": "red", "prompt_version": "v2"}
+    VQADataset(write_manifest(record | {"prompt": "What colour is it?", "hint": None}), tokenizer, clip)
+
+
+def test_text_in_a_guessed_encoding_is_quoted_as_the_model_gets_it(write_manifest, tokenizer, clip):
+    path = write_manifest()
+    path.write_bytes("image,question,answer\nred.png,What is the task?,片付け\n".encode("cp932"))
+    with pytest.warns(
+        UserWarning, match="train.json is not UTF-8, and was taken for .* Save the file as UTF-8"
+    ) as said:
+        (item,) = VQADataset(path, tokenizer, clip)
+    learnt = tokenizer.decode(item["labels"][item["labels"] >= 0]).removesuffix("<|im_end|>\n")
+    assert f'"{learnt}"' in str(said[0].message)
