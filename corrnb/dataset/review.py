@@ -4,8 +4,8 @@
 
 # %% auto #0
 __all__ = ['Action', 'ACTIONS', 'Decision', 'read_decisions', 'as_stored', 'changing_decisions', 'run_span', 'recorded_cut',
-           'acceptance', 'decide', 'review_command', 'undo', 'describe', 'RunDecisions', 'decisions_by_run',
-           'with_acceptances', 'reviewed', 'decisions_note', 'is_pending']
+           'why_not_accept', 'acceptance', 'decide', 'review_command', 'undo', 'describe', 'RunDecisions',
+           'decisions_by_run', 'with_acceptances', 'reviewed', 'decisions_note', 'is_pending']
 
 # %% ../../nbs/07_dataset/04_review.ipynb #3825088b
 import json
@@ -22,8 +22,9 @@ from .identity import digest_of, fingerprints, identity, known_identity, same_re
 from .reader import REVIEW, Dataset, Row, dataset_folder
 from ..errors import Refusal, nearest
 from ..files import check_format, locked, nfc, write_json
-from ..reasons import Code, Reason
+from ..reasons import Code, LeftOut, Reason
 from ..recording.layout import plain
+from ..recording.sources import read_recording
 from ..settings.load import load_settings
 from ..text import read_text
 
@@ -149,15 +150,26 @@ def recorded_cut(span: tuple[float, float], start: float, end: float) -> tuple[f
     margin = 0.001 + 2e-6 * end
     return round(t0 + start - margin, 4), round(t0 + end + margin, 4)
 
+# %% ../../nbs/07_dataset/04_review.ipynb #2cdb9d1f
+def why_not_accept(dataset: Dataset, run: str) -> str:
+    """Why no acceptance can bring a run back; empty if one can."""
+    reason = Reason.parse(dataset.index[run]["reason"])
+    if reason.code is Code.REJECTED and (folder := dataset.run_folder(run)):
+        try:
+            read_recording(folder, dataset.settings)
+        except LeftOut as left_out:
+            reason = left_out.reason
+    if reason.code in (Code.OK, Code.CHECK, Code.REJECTED):
+        return ""
+    return f"{run} is left out as {reason}, which is no failed check, so accepting it cannot bring it back."
+
 # %% ../../nbs/07_dataset/04_review.ipynb #684349ee
 def acceptance(dataset: Dataset, run: str, note: str, decisions: Sequence[Decision]) -> Decision:
     """The decision that accepts a run as it is now; refused for a run that no acceptance can bring back."""
+    if cause := why_not_accept(dataset, run):
+        raise Refusal(cause)
     row = dataset.index[run]
     code = Reason.parse(row["reason"]).code
-    if code not in (Code.OK, Code.CHECK, Code.REJECTED):
-        raise Refusal(
-            f"{run} is left out as {row['reason']}, which is no failed check, so accepting it cannot bring it back."
-        )
     failed = {f["code"] for f in row["findings"] if f["severity"] == "fail" or code is Code.REJECTED}
     failed.update(decisions_by_run(decisions).get(run, RunDecisions()).accepted or [])
     warned = sorted({f["code"] for f in row["findings"]} - failed)

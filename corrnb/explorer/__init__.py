@@ -35,7 +35,7 @@ def explore(
         data_root: The folder that holds `datasets/`, in place of the setting.
         settings: A settings file, in place of the nearest `settings.ini`.
     """
-    require("lab", "anywidget")
+    require("lab", "anywidget", "configupdater")
     from corrnb.explorer.widget import Explorer
 
     try:

@@ -52,6 +52,7 @@ class OpenRun:
         self.episode = episode
         self.timelines: dict[str, Timeline] = {}
         self.notices: list[str] = []
+        self.lost = ""  # Why the recording cannot be shown.
         self.cut_warning = ""
         self._viewers: dict[tuple[str, str], Scrubber | Batches] = {}  # By view and camera.
         try:
@@ -64,7 +65,7 @@ class OpenRun:
             if "raw" not in self.timelines:
                 self.timelines["raw"] = make_timeline(recording, dataset.settings, decided.cuts)
         except Refusal as refusal:
-            self.notices.append(str(refusal))
+            self.lost = str(refusal)
             if episode:
                 self.cut_warning = "Without its recording a cut cannot be applied, so a build withdraws the episode."
 

@@ -29,11 +29,21 @@ from ..checks.motion import seam_jumps
 from ..dataset import review
 from ..dataset.reader import INDEX, INFO, REVIEW, WORK, Dataset, interruption, totals
 from ..errors import Refusal, nearest
-from .next_build import NextBuild, RunningBuild
+from corrnb.explorer.next_build import (
+    FOR_LEROBOT,
+    FOR_RUNS,
+    NextBuild,
+    RunningBuild,
+    build_words,
+    origins,
+    save_lines,
+    unsaved_lines,
+)
 from .run import OpenRun
 from .tables import all_rows, run_records
 from ..pages import INK, PALETTE
 from ..reasons import Code
+from ..recording.layout import episode_number
 from ..report.charts import FATE_COLOURS, STAGE_COLOURS, as_shown
 from ..report.detail import evidence
 from ..report.verdict import MEANINGS, code_of, harm, title, verdict
@@ -45,9 +55,6 @@ from ..steps.timeline import make_timeline
 Answer = dict[str, Any]  # Its "pictures", if any, travel as binary buffers.
 PATIENCE = 0.05  # Seconds of work for one answer, so that the page stays alive.
 HURRY = 0.008  # The same while the cursor moves.
-_TIMES = ("longest_pause", "pause_kept", "guard_before", "guard_after")
-_FOR_RUNS = ("idle_threshold", "creep_threshold", "trim_mid_idle", *_TIMES)  # The settings that can be tried.
-_FOR_LEROBOT = ("trim", "rest_tolerance", *_TIMES)
 _LOOK = {
     "stages": list(STAGE_COLOURS.items()),
     "fates": list(FATE_COLOURS.items()),
@@ -68,12 +75,12 @@ def stamp(path: Path, settings_file: Path) -> str:
 class Snapshot:
     """A dataset as it was at one stamp, and the run that is open in it."""
 
-    def __init__(self, path: Path, settings_file: str | Path | None = None) -> None:
+    def __init__(self, path: Path, settings_file: str | Path | None = None, building: bool = False) -> None:
         self.dataset = Dataset(path)
         self.next_build = NextBuild(self.dataset, settings_file)
         self.stamp = stamp(path, self.next_build.file)
         self.episodes = {episode.stem: episode for episode in self.dataset.episodes()}
-        self.notices = [interruption(self.dataset)] if self.dataset.interrupted else []
+        self.notices = [interruption(self.dataset)] if self.dataset.interrupted and not building else []
         self.decisions = []
         try:
             self.decisions = review.read_decisions(path)
@@ -116,7 +123,7 @@ def overview(now: Snapshot) -> Answer:
     """The header and the list of runs."""
     dataset = now.dataset
     settings = dataset.settings
-    trimming = _FOR_LEROBOT if dataset.settings.source else _FOR_RUNS
+    trimming = FOR_LEROBOT if dataset.settings.source else FOR_RUNS
     with suppress(Refusal):  # A trial or a build says what is wrong with the settings file.
         settings = now.next_build.settings({})
     return {
@@ -132,14 +139,31 @@ def overview(now: Snapshot) -> Answer:
         "look": _LOOK,
     }
 
+# %% ../../nbs/11_explorer/05_session.ipynb #615ac187
+def _dropped(now: Snapshot, run: str) -> bool:
+    """Whether the next build drops this episode."""
+    folder = now.dataset.run_folder(run)
+    with suppress(Refusal):
+        return bool(folder and episode_number(folder) in set(map(int, now.next_build.settings({}).drop)))
+    return False
+
+# %% ../../nbs/11_explorer/05_session.ipynb #93be9f06
+def _meaning(now: Snapshot, run: str) -> str:
+    code = code_of(now.rows[run])
+    if _dropped(now, run):
+        return f"The setting drop in {now.next_build.file.name} names it."
+    if code is Code.REJECTED and not now.decided[run].rejected:
+        return "That held for the last build alone. The next one looks at it again."
+    return MEANINGS.get(code, "")
+
 # %% ../../nbs/11_explorer/05_session.ipynb #2f41b9b5
 def _why_not_accept(now: Snapshot, run: str) -> str:
     row = now.rows[run]
-    if now.decided[run].rejected or code_of(row) is Code.REJECTED:
-        return ""
-    if code_of(row) not in (Code.OK, Code.CHECK):
+    if _dropped(now, run):
+        return "Take it out of the setting drop first."
+    if run in now.dataset.index and review.why_not_accept(now.dataset, run):
         return "It is not left out for a failed check, so accepting it cannot bring it back."
-    if row["findings"]:
+    if row["findings"] or now.decided[run].rejected or code_of(row) is Code.REJECTED:
         return ""
     return "Its findings are accepted." if row.get("accepted") else "It has no finding to accept."
 
@@ -153,14 +177,18 @@ def details(now: Snapshot, run: str) -> Answer:
         {**f, "title": title(f["code"]), "steps": evidence(raw, f) if raw else [], "accepted": f not in row["findings"]}
         for f in sorted(row["findings"] + row.get("accepted", []), key=harm, reverse=True)
     ]
+    # A recording that cannot be read has often been named already, as the run's reason or as a finding.
+    said = opened.lost.endswith(f"{row['reason']}.") or code_of(row) in (Code.MISSING, Code.UNREADABLE)
+    said |= any(finding["code"] == "source_lost" for finding in findings)
     return {
         **row,
         "findings": findings,
         "whyNotAccept": _why_not_accept(now, run),
-        "meaning": MEANINGS.get(code_of(row), ""),
+        "meaning": "" if row["used"] else _meaning(now, run),
         "views": {name: opened.view(name) for name in opened.timelines},
         "t0": raw.t[0] if raw else None,
-        "notices": opened.notices,
+        "notices": opened.notices if said or not opened.lost else [*opened.notices, opened.lost],
+        "lost": opened.lost,
         "cutWarning": opened.cut_warning,
         "decisions": [
             {"stored": asdict(d), "text": review.describe(now.dataset, d)} for d in now.decisions if d.run == run
@@ -246,13 +274,15 @@ def trim_all(now: Snapshot, values: dict[str, Any], start: int) -> Answer:
 
 # %% ../../nbs/11_explorer/05_session.ipynb #f19ea6ac
 def unsaved(now: Snapshot, values: dict[str, Any]) -> Answer:
-    """The settings file, and what it lacks of these values and of the last build's flags."""
-    return {"file": str(now.next_build.file), "lines": now.next_build.unsaved(values)}
+    """The settings file, what it lacks of these values and of the last build's flags, and each value's origin."""
+    upcoming = now.next_build
+    rows = origins(upcoming, now.tried({}), now.tried(values))
+    return {"file": str(upcoming.file), "lines": unsaved_lines(upcoming, values), "origins": rows}
 
 # %% ../../nbs/11_explorer/05_session.ipynb #9a9f403b
 def save(now: Snapshot, values: dict[str, Any]) -> None:
     """Write them."""
-    now.next_build.save(values)
+    save_lines(now.next_build, values)
 
 # %% ../../nbs/11_explorer/05_session.ipynb #227fbbe2
 def cut(now: Snapshot, run: str, start: float, end: float, values: dict[str, Any], camera: str | None = None) -> Answer:
@@ -305,34 +335,34 @@ class Session:
         question.__name__: question
         for question in (overview, details, pictures, stills, trim, trim_all, unsaved, save, cut, decide, undo)
     } | {"stamp": lambda now: None}
+    _builds: dict[Path, RunningBuild] = {}  # The latest of each dataset.
 
     def __init__(self, path: Path, settings_file: str | Path | None = None) -> None:
         self.path = path
         self.settings_file = settings_file
         self._now: Snapshot | None = None
-        self._build: RunningBuild | None = None
 
     def _stamp(self) -> str:
         return stamp(self.path, self._now.next_build.file) if self._now else ""
 
     def _answer(self, question: str, building: bool, arguments: dict[str, Any]) -> Answer:
         if question == "progress":
-            return self._build.progress() if self._build else {}
+            return self._builds[self.path].progress() if self.path in self._builds else {}
         if not self.path.is_dir():
             raise Refusal(f"{self.path} is gone. Plug its drive in, or build it again.")
         if self._now is None or not building and (question == "overview" or self._now.stamp != self._stamp()):
             self.close()
-            self._now = Snapshot(self.path, self.settings_file)
+            self._now = Snapshot(self.path, self.settings_file, building)
         if building and question in ("build", "decide", "undo"):
             raise Refusal("The dataset is being built. Wait for that to finish.")
         if question == "build":
-            self._build = RunningBuild(self._now.next_build.words(**arguments))
+            self._builds[self.path] = RunningBuild(build_words(self._now.next_build, **arguments))
             return {}
         return self.questions[question](self._now, **arguments) or {}
 
     def answer(self, question: str, **arguments: Any) -> Answer:
         """The answer to a question, or its `error` in words."""
-        building = self._build is not None and self._build.status is None
+        building = self.path in self._builds and self._builds[self.path].status is None
         try:
             answer = self._answer(question, building, arguments)
         except Refusal as refusal:
@@ -340,7 +370,8 @@ class Session:
         except OSError as error:
             answer = {"error": f"{error.filename or self.path}: {error.strerror}. Check the drive and its permissions."}
         as_read = self._now and self._now.stamp
-        return {**answer, "stamp": as_read if building or question in ("overview", "build") else self._stamp()}
+        stamp = as_read if building or question in ("overview", "build") else self._stamp()
+        return {**answer, "stamp": stamp, "building": building}
 
     def close(self) -> None:
         """Let go of the open run's video."""

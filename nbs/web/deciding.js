@@ -16,9 +16,9 @@ class Deciding {
     Object.assign(this, { link, player, values, run: null, busy: false });
     this.preview = latest((overtaken) => this.tryCut(overtaken));
     this.note = html("input", { type: "text", class: "cx-grow", placeholder: "Note: why?", "aria-label": "Note" });
-    this.reject = button("Reject run", "Leave this run out of every build", () => this.decide("reject"));
-    this.accept = button("Accept run", "Use this run despite its findings", () => this.decide("accept"));
-    this.cut = button("Cut", "Remove this range from the episode", () => this.decide("cut"));
+    this.reject = action("Reject run", "Leave this run out of every build", () => this.decide("reject"));
+    this.accept = action("Accept run", "Use this run despite its findings", () => this.decide("accept"));
+    this.cut = action("Cut", "Remove this range from the episode", () => this.decide("cut"));
     this.ends = ["start", "end"].map((name) =>
       html("input", { type: "number", min: 0, step: 0.1, "aria-label": `Cut ${name}`, oninput: () => this.select() }),
     );
@@ -49,15 +49,17 @@ class Deciding {
   open(run, pending) {
     if (run.run !== this.run?.run) this.clear();
     this.run = run;
-    const has = (action) => run.decisions.some(({ stored }) => stored.action === action);
-    this.reject.disabled = has("reject");
+    this.reject.disabled = run.decisions.some(({ stored }) => stored.action === "reject");
     this.accept.disabled = Boolean(run.whyNotAccept);
     put(this.whyNot, run.whyNotAccept);
     const item = ({ stored, text }) =>
       div(
         "cx-decision",
         div("cx-grow", html("b", {}, text), stored.note && div("cx-said", stored.note)),
-        button("Undo", `Undo: ${text}`, () => this.send("undo", { stored })),
+        action("Undo", `Undo: ${text}`, ({ target }) => {
+          if (!this.busy) target.disabled = true; // It stays until the list has been read again.
+          this.send("undo", { stored }).then((done) => (target.disabled = done));
+        }),
       );
     put(this.list, run.decisions.map(item), pending && div("cx-muted", "Saved. It takes effect at the next build."));
     this.select();
@@ -65,6 +67,7 @@ class Deciding {
 
   clear() {
     for (const input of [this.note, ...this.ends]) input.value = "";
+    this.cut.disabled = true;
     put(this.error);
   }
 
@@ -119,14 +122,15 @@ class Deciding {
     this.send("decide", { run: this.run.run, action, note: this.note.value, ...(action === "cut" && this.range) });
   }
 
-  /** The answer's new stamp makes the page load again. */
+  /** Whether it was done. The answer's new stamp makes the page load again. */
   async send(question, details) {
-    if (this.busy) return;
+    if (this.busy) return false;
     this.busy = true;
     this.node.closest(".cx").focus({ preventScroll: true }); // The pressed button is about to be disabled or removed.
     const { error } = await this.link.ask(question, details);
     this.busy = false;
-    if (error) put(this.error, note("fail", error));
-    else if (question === "decide" && details.run === this.run.run) this.clear();
+    put(this.error, error && note("fail", error));
+    if (!error && question === "decide" && details.run === this.run.run) this.clear();
+    return !error;
   }
 }

@@ -36,8 +36,13 @@ const svg = (tag, attributes = {}, ...children) =>
 const div = (name, ...children) => html("div", { class: name }, children);
 const span = (name, ...children) => html("span", { class: name }, children);
 const button = (label, title, onclick) => html("button", { type: "button", title, onclick }, label);
+/** A button that changes something. The second click of a double click would land on whatever has taken its place. */
+const action = (label, title, act) => button(label, title, (event) => event.detail > 1 || act(event));
+/** Text that may wrap between the words of a run's name or a path, which have no spaces. */
+const wrapping = (text) => text.split(/(?<=[_/,])(?=\S)/).flatMap((part, at) => [at > 0 && html("wbr"), part]);
 const swatch = (colour) => html("i", { class: "cx-swatch", style: `background:${colour}` });
-const note = (tone, ...children) => div(`cx-note cx-${tone}`, children);
+const note = (tone, ...children) =>
+  div(`cx-note cx-${tone}`, children.map((child) => (typeof child === "string" ? wrapping(child) : child)));
 
 const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
 const whole = (value) => value.toLocaleString("en");
@@ -66,9 +71,11 @@ function paint(canvas, bitmap) {
   return canvas;
 }
 
-/** A name in three parts, cut at two positions. Where room is short, the first gives way, and then the second. */
+/** A name in three parts, cut at two positions. Where room is short, the first gives up words, and then the second. */
 const nameParts = (name, first, second) =>
-  [name.slice(0, first), name.slice(first, second), name.slice(second)].map((part, at) => part && span(`cx-part${at}`, part));
+  [name.slice(0, first), name.slice(first, second), name.slice(second)].map(
+    (part, at) => part && span(`cx-part${at}`, at < 2 ? wrapping(part) : part),
+  );
 
 /** A small picture with a caption. */
 const still = (bitmap, label, caption) =>

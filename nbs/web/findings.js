@@ -21,13 +21,13 @@ class Findings {
           player.reaches(finding) && button(`Go to ${seconds(finding.t)}`, "Move the cursor there", () => player.goTo(finding)),
         ),
         this.strips[at],
-        finding.message,
+        wrapping(finding.message),
         span("cx-muted", ` (${finding.code}: ${finding.accepted ? "accepted" : finding.severity})`),
       );
     put(
       this.node,
       html("h4", {}, "Findings"),
-      !run.used && note("fail", html("b", {}, `Left out: ${run.reason}`), run.meaning && div("", run.meaning)),
+      !run.used && note("fail", html("b", {}, wrapping(`Left out: ${run.reason}`)), run.meaning && div("", run.meaning)),
       run.notices.map((text) => note("warn", text)),
       run.findings.map(item),
       run.used && !run.findings.length && div("cx-muted", "None."),

@@ -2,9 +2,9 @@
 
 const ROW_HEIGHT = 26;
 
-const statusOf = (run) => (run.used ? "used" : run.code === "REJECTED" ? "rejected" : "left out");
+const statusOf = (run) => (run.used ? "used" : run.reason === "rejected" ? "rejected" : "left out");
 const troubleOf = (run) => {
-  const plain = run.used || ["REJECTED", "CHECK"].includes(run.code);
+  const plain = run.used || run.reason === "rejected" || run.code === "CHECK";
   return [plain ? "" : run.reason, run.fails, run.warnings].filter(Boolean).join(", ");
 };
 const COLUMNS = [

@@ -16,7 +16,7 @@ const KEY_HELP = [
 function headline({ name, simulated, totals, verdict, runs }) {
   const pending = runs.filter((run) => run.pending).length;
   return [
-    html("h3", {}, name),
+    html("h3", {}, wrapping(name)),
     verdict && html("span", { class: `cx-tag cx-${verdict[0]}`, title: verdict[2] }, verdict[1]),
     span(
       "cx-muted cx-grow",
@@ -92,13 +92,14 @@ function render({ model, el }) {
     stamp = answer.stamp;
     if (answer.error) return void put(notices, note("fail", answer.error));
     overview = answer;
-    put(header, headline(overview), building.button, button("Reload", "Read the dataset again", loadOverview));
+    put(header, headline(overview), trimming.changes, building.button, button("Reload", "Read the dataset again", loadOverview));
     const inferred = overview.inferred.map((sentence) => div("", sentence));
     put(
       notices,
       overview.notices.map((text) => note("warn", text)),
       inferred.length > 0 && html("details", { class: "cx-hint" }, html("summary", {}, "What was inferred"), inferred),
     );
+    if (overview.building) building.follow();
     trimming.load(overview);
     list.setRuns(overview.runs);
     const [first] = overview.runs;
@@ -117,11 +118,11 @@ function render({ model, el }) {
       "data-lm-suppress-shortcuts": "true", // Or a letter would change the notebook's cell.
       onpointerenter: () => overview && link.ask("stamp"),
       onkeydown: (event) => {
-        const action = keyAction(event, { root, list, player, deciding });
-        if (!action) return;
+        const act = keyAction(event, { root, list, player, deciding });
+        if (!act) return;
         event.preventDefault();
         event.stopPropagation();
-        action();
+        act();
       },
     },
     header,

@@ -151,7 +151,7 @@ class Player {
     this.plot.moveTo(step);
     const [stage, fate] = [look.stages[view.stage[step]], look.fates[view.fate[step]]];
     const kept = this.run.used ? "kept" : "would be kept";
-    refresh(this.caption, span("cx-name", nameParts(this.run.run, 0, Math.max(this.run.run.length - 24, 0))));
+    refresh(this.caption, span("cx-name", nameParts(this.run.run, 0, this.run.run.search(/(?<=^|[_\-. ]).{0,24}$|.{24}$/u))));
     refresh(
       this.position,
       span("", `step ${step} / ${last}`, view.t && ` · ${seconds(view.t[step])} into the run`),
@@ -166,7 +166,7 @@ class Player {
     this.canvas.width = 0;
     delete this.canvas.dataset.shows;
     this.overlay.className = "cx-overlay cx-empty";
-    put(this.overlay, message);
+    put(this.overlay, span("", wrapping(message)));
   }
 
   /** The steps between two of those that are spread over the run. */
@@ -246,6 +246,7 @@ class Player {
       const bitmap = picture.error ? null : await decoded(picture.jpeg).catch(() => null);
       if (cache !== this.cache) return;
       this.shown = picture;
+      if (this.run.lost && picture.error === this.run.lost) return this.blank("The recording cannot be shown. Findings says why.");
       if (!bitmap) return this.blank(picture.error ?? "This picture is damaged. Build again with --force.");
       paint(this.canvas, bitmap);
       this.canvas.dataset.frame = picture.frame ?? "";

@@ -1,6 +1,7 @@
 // The joints over time, above bars for the gripper, the stage and each step's fate. Dragging moves the cursor.
 
 const MOST_POINTS = 1500;
+const LABEL_ROOM = 56; // Pixels for each label of the time axis.
 const SHADED = new Set(["undone", "other stages", "pauses", "cut"]);
 
 /** The unbroken stretches of equal values from `from` up to `to`, as [value, start, stop]. */
@@ -57,7 +58,11 @@ class Plot {
     this.values = div("cx-values");
     this.legend = div("cx-legend");
     this.node = div("cx-plot", this.area, this.values, this.legend);
-    Object.assign(this, { from: 0, to: 1, zoom: 1, step: 0 });
+    Object.assign(this, { from: 0, to: 1, zoom: 1, step: 0, labels: 4 });
+    new ResizeObserver(([{ contentRect }]) => {
+      this.labels = clamp(Math.floor(contentRect.width / LABEL_ROOM), 2, 12);
+      if (this.scene) this.draw();
+    }).observe(this.area);
   }
 
   /** `scene` has the view, the look, the findings' steps, the cuts as steps, and the fates of a trial. */
@@ -160,7 +165,7 @@ class Plot {
       tried && bar("tried", tried, fate),
       div(
         "cx-axis",
-        ticks(from / view.fps, Math.max(to - 1, from + 1) / view.fps, 12).map((t) =>
+        ticks(from / view.fps, Math.max(to - 1, from + 1) / view.fps, this.labels).map((t) =>
           mark("cx-tick", this.left(t * view.fps + 0.5), `${t} s`),
         ),
       ),

@@ -28,6 +28,21 @@ function stepTable(title, { now, tried }) {
   );
 }
 
+/** Where each setting of the next build comes from. One that is not listed is at its default. */
+function originTable(origins) {
+  const row = (tag, cells) => html("tr", {}, cells.map((text) => html(tag, {}, text)));
+  const cells = ({ name, value, origin, was }) => [
+    wrapping(name),
+    [wrapping(value || "none"), was !== null && div("cx-muted", wrapping(`was ${was || "none"}`))],
+    origin,
+  ];
+  return [
+    html("h4", {}, "The next build"),
+    html("table", {}, row("th", ["Setting", "Value", "From"]), origins.map((one) => row("td", cells(one)))),
+    div("cx-hint", "Every other setting is at its default, or inferred from a LeRobot dataset."),
+  ];
+}
+
 class Trimming {
   constructor(link, player, onChange) {
     Object.assign(this, { link, player, onChange, built: null, start: null, counting: null, values: {}, inputs: {}, rows: {} });
@@ -47,6 +62,9 @@ class Trimming {
     this.result = html("div", { class: "cx-trial", "aria-live": "polite" });
     this.totals = div("cx-totals");
     this.keep = div("cx-keep");
+    this.refused = html("div", { role: "alert" });
+    this.origins = div("cx-origins");
+    this.changes = span("cx-changes"); // It stands beside Build.
     this.node = html(
       "section",
       { "aria-label": "Try other trimming" },
@@ -57,11 +75,13 @@ class Trimming {
         this.rows.trim,
         this.rows.trim_mid_idle,
         button("All episodes", "Count the steps that the next build keeps", () => this.tryAll()),
-        button("Reset", "Back to the values that you started from", () => this.set(this.start)),
+        button("Reset", "Drop the values that you are trying", () => this.set(this.start)),
       ),
       this.result,
       this.totals,
       this.keep,
+      this.refused,
+      this.origins,
     );
   }
 
@@ -85,6 +105,7 @@ class Trimming {
     this.creeping.checked = this.values.trim_mid_idle;
     this.counting = null;
     put(this.totals);
+    put(this.refused);
     this.update();
     this.onChange();
   }
@@ -105,9 +126,13 @@ class Trimming {
       answer.now && stepTable("This run", answer),
       answer.leftOut && note("fail", `It would be left out: ${answer.leftOut}`),
     );
+    const changing = unsaved.origins?.filter(({ was }) => was !== null).map(({ name }) => name) ?? [];
+    const what = changing.length > 2 ? counted(changing.length, "setting") : changing.join(" and ");
+    put(this.changes, what && html("span", { class: "cx-tag cx-pending", title: changing.join(", ") }, `Build changes ${what}`));
+    put(this.origins, unsaved.origins ? originTable(unsaved.origins) : !answer.error && note("warn", unsaved.error));
     const lines = Object.entries(unsaved.lines ?? {}).map(([name, value]) => `${name} = ${value}`);
     const file = unsaved.file?.split("/").at(-1);
-    const save = button(`Save to ${file}`, `Write these lines into the dataset's section of ${unsaved.file}`, () => this.save());
+    const save = action(`Save to ${file}`, `Write these lines into the dataset's section of ${unsaved.file}`, () => this.save());
     const saved = Object.values(values).map(plainly).join() === this.saved && div("cx-muted", `Saved to ${file}.`);
     put(this.keep, lines.length ? div("cx-bar", html("pre", { class: "cx-grow" }, lines.join("\n")), save) : saved);
   }
@@ -115,7 +140,7 @@ class Trimming {
   async save() {
     const { values } = this;
     const { error } = await this.link.ask("save", { values });
-    if (error) return this.keep.append(note("fail", error));
+    if (error) return put(this.refused, note("fail", error));
     this.saved = Object.values(values).map(plainly).join(); // The answer's new stamp makes the page load again.
     this.update();
   }

@@ -56,6 +56,11 @@ def jupyter_lab(folder, home, notebook="explore.ipynb"):
         server.wait(PATIENCE)
 
 
+def run_all(page):
+    page.get_by_role("menuitem", name="Run", exact=True).click()
+    page.locator(".lm-Menu-item[data-command='runmenu:run-all']").click()
+
+
 @contextmanager
 def explorer_page(address, width=1400, height=1300, ready=".cx-screen canvas[data-shows]"):
     """Open the notebook and run it as a user would. The page records its `addresses` and its `errors`."""
@@ -72,8 +77,7 @@ def explorer_page(address, width=1400, height=1300, ready=".cx-screen canvas[dat
         page.on("pageerror", lambda error: page.errors.append(error.stack or error.message))
         page.goto(address)
         expect(page.locator("#jp-main-statusbar")).to_contain_text("| Idle")
-        page.get_by_role("menuitem", name="Run", exact=True).click()
-        page.locator(".lm-Menu-item[data-command='runmenu:run-all']").click()
+        run_all(page)
         expect(page.locator(ready).first).to_be_attached()
         yield page
         browser.close()

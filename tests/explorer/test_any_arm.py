@@ -114,7 +114,9 @@ def test_a_trial_on_a_source_is_what_the_button_then_builds(project):
     dataset = corrnb.check(source, drop=[0]).dataset
     session = Session(dataset.path)
     usual = session.answer("overview")
-    assert session.answer("unsaved", values=usual["trimming"])["lines"] == {}
+    unsaved = session.answer("unsaved", values=usual["trimming"])
+    assert unsaved["lines"] == {} and [row["name"] for row in unsaved["origins"]] == ["source"]
+    assert "last build alone" in session.answer("details", run="episode_000000")["meaning"]
     values = usual["trimming"] | {"trim": "ends"}
     parts = [session.answer("trim_all", values=values, start=0)]
     while parts[-1]["done"] < parts[-1]["of"]:
@@ -122,9 +124,17 @@ def test_a_trial_on_a_source_is_what_the_button_then_builds(project):
     assert "error" not in session.answer("build", tried=values)
     wait_for(lambda: session.answer("progress")["status"] is not None)
     promised = sum(sum(part["tried"]) for part in parts)
-    assert usual["totals"]["steps"] < promised == session.answer("overview")["totals"]["steps"] == ROWS
+    assert usual["totals"]["steps"] < promised == session.answer("overview")["totals"]["steps"] == 2 * ROWS
+    assert session.answer("overview")["trimming"] == usual["trimming"]
+    assert session.answer("unsaved", values=usual["trimming"])["lines"] == {"trim": "pauses"}
     session.answer("save", values={"trim": "creeping"})
     assert corrnb.build("theirs").dataset.settings.trim == "creeping" and snapshot(source) == before
+
+
+def test_an_episode_that_the_settings_file_drops_is_not_called_rejected(project):
+    (project.path / "settings.ini").write_text("[corrnb]\nreport = no\ndrop = 0\n")
+    shown = Session(corrnb.check(two_arms(project.path / "theirs")).path).answer("details", run="episode_000000")
+    assert "drop in settings.ini" in shown["meaning"] and "setting drop" in shown["whyNotAccept"]
 
 
 def test_a_source_in_the_browser(project, tmp_path_factory):

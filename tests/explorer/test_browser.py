@@ -3,17 +3,20 @@
 import base64
 import json
 import re
+from contextlib import contextmanager, suppress
 from types import SimpleNamespace
 from urllib.parse import urlsplit
 
 import cv2
 import numpy as np
+import psutil
 import pytest
-from lab import explorer_page, jupyter_lab
+from lab import explorer_page, jupyter_lab, run_all
 from playwright.sync_api import expect
 from support import REWIND, barcode, command, write_run
 
 import corrnb
+from corrnb.dataset.review import decide
 
 ODD_NAME = "pi05_<img src=x onerror=window.ran=1> **bold** $x^2$"
 SETTINGS = "[corrnb]\nimage_side = 96\nreport = false\n\n[corr_v1]\n# The first table.\ndemo = true  # for now\n"
@@ -238,6 +241,72 @@ def test_trying_deciding_saving_and_building_need_no_terminal(lab):
     assert build_by_button(lab)[ODD_NAME]["used"]
 
 
+@contextmanager
+def paused_build(lab):
+    """Press Build, and hold its process still."""
+    press(lab, "Build")
+    expect(lab.ui.get_by_role("progressbar")).to_be_visible()
+    (build, *_) = (one for one in psutil.Process().children(recursive=True) if is_a_build(one))
+    build.suspend()
+    try:
+        yield
+    finally:
+        build.resume()
+
+
+def is_a_build(process):
+    with suppress(psutil.Error):
+        return "--dataset=corr_v1" in process.cmdline()
+
+
+def test_a_reload_finds_the_build_and_reset_reaches_the_file_after_it(lab):
+    choose(lab, "pi05_plain", "Episode")
+    lab.ui.get_by_label("creep_threshold").fill("2")
+    row = lab.ui.locator(".cx-origins tr", has_text="creep_threshold").locator("td")
+    expect(row).to_have_text(["creep_threshold", "2.0was 0.3", "tried"])
+    with paused_build(lab):
+        lab.ui.evaluate("explorer => explorer.classList.add('old')")
+        run_all(lab.page)
+        expect(lab.page.locator(".cx:not(.old)").get_by_role("progressbar")).to_be_visible()
+        expect(lab.ui.get_by_role("button", name="Build", exact=True)).to_be_disabled()
+        expect(lab.ui.locator(".cx-notices")).to_be_empty()
+    expect(lab.ui.locator(".cx-building")).to_contain_text("The build is done.")
+    expect(row).to_have_text(["creep_threshold", "0.3was 2.0", "default"])
+    expect(lab.ui.locator(".cx-header")).to_contain_text("Build changes creep_threshold")
+    try:
+        (lab.folder / "settings.ini").write_text(SETTINGS + "creep_threshold = 1\n")
+        press(lab, "Reload")
+        expect(row).to_have_text(["creep_threshold", "1.0was 2.0", "settings.ini"])
+        lab.ui.get_by_label("creep_threshold").fill("2")
+        press(lab, "Reset")
+        expect(lab.ui.get_by_label("creep_threshold")).to_have_value("1")
+    finally:
+        (lab.folder / "settings.ini").write_text(SETTINGS)
+        lab.build()
+        press(lab, "Reload")
+        expect(row).to_have_count(0)
+
+
+@pytest.mark.parametrize("pause", [0, 300])
+def test_a_double_click_undoes_one_decision(lab, pause):
+    choose(lab, "pi05_rewound", "Episode")
+    for start in (7, 9):
+        decide(corrnb.open_dataset(lab.dataset), "pi05_rewound", "cut", start=start, end=start + 0.5)
+    press(lab, "Reload")
+    expect(lab.ui.locator(".cx-decision")).to_have_count(2)
+    lab.ui.get_by_role("button", name="Undo").first.hover()
+    for count in (1, 2):
+        lab.page.mouse.down(click_count=count)
+        lab.page.mouse.up(click_count=count)
+        lab.page.wait_for_timeout(pause)
+    press(lab, "All episodes")  # The kernel answers in order, so by this answer it has seen both clicks.
+    expect(lab.ui.locator(".cx-decision b")).to_have_text(["cut 9.0 to 9.5 s"])
+    expect(lab.ui.locator(".cx-decide [role=alert]")).to_be_empty()
+    assert len(decisions(lab, "pi05_rewound")) == 1
+    press(lab, "Undo")
+    expect(lab.ui.locator(".cx-decision")).to_have_count(0)
+
+
 def test_a_build_that_cannot_be_done_says_why(lab):
     (lab.folder / "settings.ini").write_text(SETTINGS + "runs_root = unplugged\n")
     try:
@@ -270,7 +339,8 @@ def test_reload_finds_a_recording_that_came_back(lab):
     away = run.rename(lab.folder / "away")
     try:
         choose(lab, "pi05_plain", "Raw run")
-        expect(lab.ui.locator(".cx-screen")).to_contain_text("is not at")
+        expect(lab.ui.locator(".cx-screen")).to_contain_text("cannot be shown")
+        assert lab.ui.inner_text().count("is not at") == 1
     finally:
         away.rename(run)
     press(lab, "Reload")

@@ -1,7 +1,9 @@
 import json
+import os
 import re
 import shutil
 import sys
+import time
 
 import cv2
 import numpy as np
@@ -157,6 +159,79 @@ def test_the_button_and_the_saved_file_both_keep_the_flags_of_the_last_build(bui
     assert not result.dataset.settings.trim_mid_idle
 
 
+def origins(ask, values):
+    return {row.pop("name"): tuple(row.values()) for row in ask("unsaved", values=values)["origins"]}
+
+
+def test_what_was_meant_for_one_build_does_not_last(built, ask):
+    file = built.path / "settings.ini"
+    file.write_text("[corrnb]\nreport = no\n")
+    write_run(built.runs, "pi05_unlogged", **{**REWIND, "log": []})
+    assert built.row("pi05_unlogged", checks="warn", run="pi05_unlogged", force=True)["used"]
+    assert origins(ask, {"creep_threshold": 3}) == {
+        "image_side": ("96", "last build", None),
+        "creep_threshold": ("3.0", "tried", "0.3"),
+        "checks": ("fail", "default", "warn"),
+    }
+    assert build_by_button(ask, {"creep_threshold": 3, "trim_mid_idle": False})[0] == 2
+    assert "2 built, 1 withdrawn" in "".join(ask("progress")["said"])
+    assert ask("overview")["trimming"].items() >= {"creep_threshold": 0.3, "trim_mid_idle": True}.items()
+
+    file.write_text("[corrnb]\nreport = no\ncreep_threshold = 1\n[mine]\nImage Side = 640\n")
+    assert origins(ask, {}) == {
+        "image_side": ("640", "settings.ini", "96"),
+        "creep_threshold": ("1.0", "settings.ini", "3.0"),
+        "trim_mid_idle": ("true", "default", "false"),
+    }
+    build_by_button(ask, ask("overview")["trimming"])
+    assert corrnb.open_dataset("mine").settings.for_episodes() == load_settings("mine").for_episodes()
+
+
+def test_a_flag_that_overrode_the_file_lasts_until_the_file_is_saved_again(built, ask):
+    built.build(image_side=64)
+    assert origins(ask, {})["image_side"] == ("64", "last build", None)
+    os.utime(built.path / "settings.ini", (time.time() + 5,) * 2)
+    assert origins(ask, {})["image_side"] == ("96", "settings.ini", "64")
+
+
+def test_after_saving_a_build_without_flags_finds_the_same_runs(built, monkeypatch):
+    built.runs.rename(built.path / "day #1")
+    (built.path / "outputs").rename(built.path / "drive")
+    first = built.build(runs_root="day #1", data_root="drive", run_pattern="pi05_?")
+    session = Session(first.path)
+    lines = session.answer("unsaved", values={})["lines"]
+    assert lines == {"data_root": "drive", "runs_root": '"day #1"', "run_pattern": "pi05_?"}
+    assert "error" not in session.answer("save", values={})
+    again = corrnb.build("mine", report=False)
+    assert again.path == first.path and again.done == {"pi05_a": "unchanged", "pi05_b": "unchanged"}
+
+
+def test_a_failed_run_cannot_be_accepted_by_way_of_a_rejection(built, ask):
+    set_result(built.a, outcome="failure")
+    built.build()
+    for run in ("pi05_a", "pi05_b"):
+        ask("decide", run=run, action="reject", note="")
+    for _ in ("pending", "built"):
+        assert "cannot bring it back" in ask("details", run="pi05_a")["whyNotAccept"]
+        assert ask("details", run="pi05_b")["whyNotAccept"] == ""
+        with pytest.raises(corrnb.Refusal, match="outcome=failure"):
+            decide(corrnb.open_dataset("mine"), "pi05_a", "accept")
+        built.build()
+    ask("decide", run="pi05_b", action="accept", note="")
+    assert built.row("pi05_b")["used"]
+
+
+@pytest.mark.parametrize("had_an_episode", [True, False])
+def test_a_recording_that_cannot_be_read_is_named_once(built, ask, had_an_episode):
+    run = built.a if had_an_episode else write_run(built.runs, "pi05_c", seconds=4)
+    (run / "recording/states.csv").write_bytes(b"torn")
+    assert not had_an_episode or "states.csv" in ask("details", run=run.name)["notices"][0]
+    built.build()
+    shown = ask("details", run=run.name)
+    texts = [shown["reason"], *shown["notices"], *(finding["message"] for finding in shown["findings"])]
+    assert sum("states.csv" in text for text in texts) == 1
+
+
 def test_saving_makes_the_settings_file_where_there_is_none(built, ask):
     (built.path / "settings.ini").unlink()
     built.build()
@@ -179,6 +254,7 @@ def test_the_button_finds_runs_that_were_named_from_another_folder(built, ask, m
         "",
         "[mine]",
         "[MINE]\r\nCreep Threshold: '2' ; mine\r\n[other]\r\ncreep_threshold = 5\r\n",
+        "[mine] # ours\nfps = 10\n\t; not creep_threshold = 9\n    creep_threshold = 2\n\n\n",
         "[corrnb]\n  creep_threshold = 2\n# タオルを畳むときの設定です\n",
     ],
 )
@@ -190,6 +266,8 @@ def test_saving_keeps_every_comment_and_every_other_section(built, ask, text, en
     ask("save", values={"creep_threshold": "0,7"})
     assert load_settings("mine").creep_threshold == 0.7 and load_settings("other") == other
     assert all(comment.strip() in file.read_text() for comment in re.findall("[#;].*", text))
+    others = [line for line in text.splitlines() if not re.match(r"\s*creep.threshold\W+2", line, re.IGNORECASE)]
+    assert [line for line in file.read_text().splitlines() if line in others][: len(others)] == others
 
 
 @pytest.mark.parametrize("values, cause", [({"pause_kept": 4}, "above longest_pause"), ({"guard_after": ""}, "number")])
