@@ -27,6 +27,7 @@ from PIL import Image as Picture
 
 from ..building.build import build_dataset
 from ..building.runs import open_source
+from ..dataset.episode import RECORD
 from ..dataset.reader import Dataset
 from ..pages import new_figure, png
 from ..reasons import Finding
@@ -73,7 +74,10 @@ def _built(runs: tuple[tuple[str, str | None], ...], settings: Settings) -> Path
 
 def _copy_of_built(runs: Iterable[tuple[str, str | None]], **settings: Any) -> Dataset:
     root = _built(tuple(runs), Settings(**{"image_side": 320, **settings}))
-    return Dataset(shutil.copytree(root, scratch(), dirs_exist_ok=True) / "datasets/example")
+    dataset = Dataset(shutil.copytree(root, scratch(), dirs_exist_ok=True) / "datasets/example")
+    for episode in dataset.episodes():
+        (episode.path / RECORD).touch()  # As after a build, no file is newer than this one.
+    return dataset
 
 # %% ../../nbs/16_simulation/03_example.ipynb #b280ae17
 def example_dataset(*stories: str, **settings: Any) -> Dataset:
