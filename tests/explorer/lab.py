@@ -24,9 +24,9 @@ LAB_SETTINGS = {
 
 
 @contextmanager
-def jupyter_lab(folder, home, notebook="explore.ipynb"):
-    """Serve `folder`, with a copy of one of our notebooks, and give the notebook's address."""
-    shutil.copy(NOTEBOOKS / notebook, folder)
+def jupyter_lab(folder, home):
+    """Serve `folder`, with a copy of explore.ipynb, and give that notebook's address."""
+    shutil.copy(NOTEBOOKS / "explore.ipynb", folder)
     for name, values in LAB_SETTINGS.items():
         path = home / "settings/@jupyterlab" / f"{name}.jupyterlab-settings"
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -50,24 +50,26 @@ def jupyter_lab(folder, home, notebook="explore.ipynb"):
         while not (found := re.search(r"http://127\.0\.0\.1:([1-9]\d*)/", text := (home / "lab.log").read_text())):
             assert server.poll() is None and time.monotonic() < deadline, text
             time.sleep(0.1)
-        yield f"http://127.0.0.1:{found[1]}/lab/tree/{notebook}?token=t{token}"
+        yield f"http://127.0.0.1:{found[1]}/lab/tree/explore.ipynb?token=t{token}"
     finally:
         server.terminate()
         server.wait(PATIENCE)
 
 
 def run_all(page):
+    expect(page.locator("#jp-main-statusbar")).to_contain_text("| Idle")
     page.get_by_role("menuitem", name="Run", exact=True).click()
     page.locator(".lm-Menu-item[data-command='runmenu:run-all']").click()
 
 
 @contextmanager
-def explorer_page(address, width=1400, height=1300, ready=".cx-screen canvas[data-shows]"):
+def explorer_page(address, width=1400, height=1300):
     """Open the notebook and run it as a user would. The page records its `addresses` and its `errors`."""
     expect.set_options(timeout=PATIENCE * 1000)
     with sync_playwright() as playwright:
         # No name resolves, so a stray request is recorded and goes nowhere.
         flags = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+        flags += ["--disable-gpu", "--disable-software-rasterizer"]  # An emulated GPU would take most of the time.
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags)
         page = browser.new_page(viewport={"width": width, "height": height})
         page.set_default_timeout(PATIENCE * 1000)
@@ -76,8 +78,7 @@ def explorer_page(address, width=1400, height=1300, ready=".cx-screen canvas[dat
         page.on("websocket", lambda socket: page.addresses.append(socket.url))
         page.on("pageerror", lambda error: page.errors.append(error.stack or error.message))
         page.goto(address)
-        expect(page.locator("#jp-main-statusbar")).to_contain_text("| Idle")
         run_all(page)
-        expect(page.locator(ready).first).to_be_attached()
+        expect(page.locator(".cx-screen canvas[data-shows]")).to_be_attached()
         yield page
         browser.close()

@@ -5,36 +5,16 @@ import re
 import cv2
 import numpy as np
 import pytest
+from arms import CAMERAS, NAMES, states, two_arms
 from building.survival import wait_for
-from lab import explorer_page, jupyter_lab
-from lerobot_data import ROWS, write_lerobot
-from playwright.sync_api import expect
-from support import T0, barcode, barcoded, snapshot, sweep
+from lerobot_data import ROWS
+from support import T0, barcode, barcoded, snapshot
 
 import corrnb
 from corrnb.explorer import steps
 from corrnb.explorer.session import Session
 from corrnb.report import charts
 from corrnb.report.report import Report
-
-NAMES = ["left_0", "left_1", "left_gripper", "right_0", "right_1", "right_gripper"]
-CAMERAS = {"top": 0, "wrist": 20_000}  # What each adds to its barcodes.
-
-
-def states(scale=1.0):
-    """Nine seconds, with a pause from 3 s to 6 s. One gripper closes slowly before it, and the other at once after."""
-    t = np.arange(ROWS) / 30
-    joints = scale * sweep(np.interp(t, [0, 3, 6, 10], [0, 3, 3, 7]), 4)
-    return np.column_stack([joints[:, :2], np.interp(t, [0.5, 1.5], [100, 0]), joints[:, 2:], t > 8])
-
-
-def two_arms(root, version="v2.1", scale=1.0):
-    """Two episodes. The second one's barcodes start at 1000."""
-
-    def columns(number):
-        return dict.fromkeys(["observation.state", "action"], states(scale * (1 + number / 10)))
-
-    return write_lerobot(root, version, cameras=list(CAMERAS), columns=columns, names=NAMES)
 
 
 def record(folder):
@@ -135,21 +115,3 @@ def test_an_episode_that_the_settings_file_drops_is_not_called_rejected(project)
     (project.path / "settings.ini").write_text("[corrnb]\nreport = no\ndrop = 0\n")
     shown = Session(corrnb.check(two_arms(project.path / "theirs")).path).answer("details", run="episode_000000")
     assert "drop in settings.ini" in shown["meaning"] and "setting drop" in shown["whyNotAccept"]
-
-
-def test_a_source_in_the_browser(project, tmp_path_factory):
-    corrnb.check(two_arms(project.path / "theirs"), dataset="corr_v1", report=False)
-    with jupyter_lab(project.path, tmp_path_factory.mktemp("home")) as address, explorer_page(address) as page:
-        ui = page.locator(".cx")
-        expect(ui.locator(".cx-band .cx-filled")).to_have_count(2)
-        ui.get_by_text("What was inferred").click()
-        expect(ui.get_by_text("Cameras: top, wrist.")).to_be_visible()
-        ui.focus()
-        page.keyboard.press("c")
-        expect(ui.locator(".cx-screen canvas")).to_have_attribute("data-camera", "wrist")
-        expect(ui.get_by_role("combobox", name="Camera", exact=True)).to_have_value("wrist")
-        expect(ui.get_by_label("creep_threshold")).to_be_hidden()
-        ui.get_by_label("trim", exact=True).select_option("none")
-        expect(ui.locator(".cx-trial tr").last.locator("td").nth(2)).to_have_text(str(ROWS))
-        page.screenshot(path=project.path / "explorer.png")
-        assert [error for error in page.errors if "blob:" in error] == []

@@ -3,7 +3,9 @@
 import base64
 import json
 import re
+import shutil
 from contextlib import contextmanager, suppress
+from itertools import pairwise
 from types import SimpleNamespace
 from urllib.parse import urlsplit
 
@@ -11,9 +13,11 @@ import cv2
 import numpy as np
 import psutil
 import pytest
+from arms import two_arms
 from lab import explorer_page, jupyter_lab, run_all
+from lerobot_data import ROWS
 from playwright.sync_api import expect
-from support import REWIND, barcode, command, write_run
+from support import REWIND, ROOT, barcode, write_run
 
 import corrnb
 from corrnb.dataset.review import decide
@@ -21,6 +25,41 @@ from corrnb.dataset.review import decide
 ODD_NAME = "pi05_<img src=x onerror=window.ran=1> **bold** $x^2$"
 SETTINGS = "[corrnb]\nimage_side = 96\nreport = false\n\n[corr_v1]\n# The first table.\ndemo = true  # for now\n"
 ODD_NOTE = "<script>window.ran=1</script><b>no</b> [link](x) $y^2$"
+
+# The lowest contrast ratio (as WCAG defines it) of any text in the report with what lies behind it.
+CONTRAST = """() => {
+  const channels = (colour) => colour.match(/[\\d.]+/g).map(Number);
+  const light = (colour) => channels(colour).slice(0, 3).reduce(
+    (sum, value, at) => sum + [0.2126, 0.7152, 0.0722][at] * ((value / 255 + 0.055) / 1.055) ** 2.4, 0.05);
+  const behind = (node) => {
+    const colour = getComputedStyle(node).backgroundColor;
+    return channels(colour)[3] === 0 ? behind(node.parentElement) : colour;
+  };
+  const hasWords = (node) => [...node.childNodes].some((child) => child.nodeType === 3 && /\\w/.test(child.data));
+  return Math.min(...[...document.querySelectorAll(".corrnb *")].filter(hasWords).map((node) => {
+    const both = [light(getComputedStyle(node).color), light(behind(node))];
+    return Math.max(...both) / Math.min(...both);
+  }));
+}"""
+WHOLLY_SHOWN = "parts => parts.map((part) => part.scrollWidth <= part.clientWidth + 1)"
+
+# Each word of the page that lies on two lines, and each word of a name of which only a part is in sight.
+BROKEN_WORDS = """(explorer) => {
+  const broken = [];
+  const texts = document.createTreeWalker(explorer, NodeFilter.SHOW_TEXT);
+  while (texts.nextNode()) {
+    for (const word of texts.currentNode.data.matchAll(/[a-z0-9]+/gi)) {
+      const range = document.createRange();
+      range.setStart(texts.currentNode, word.index);
+      range.setEnd(texts.currentNode, word.index + word[0].length);
+      const [box, ...more] = range.getClientRects();
+      const part = texts.currentNode.parentElement.closest(".cx-name > span")?.getBoundingClientRect();
+      const cut = box && part && box.top < part.bottom - 4 && box.right > part.right + 1;
+      if (cut || more.some((other) => other.top > box.top + 4)) broken.push(word[0]);
+    }
+  }
+  return broken;
+}"""
 
 
 @pytest.fixture(scope="module")
@@ -37,7 +76,7 @@ def served(tmp_path_factory):
         return corrnb.build("corr_v1", settings=folder / "settings.ini", data_root=folder / "outputs")
 
     dataset = build().path
-    with jupyter_lab(folder, tmp_path_factory.mktemp("home")) as address, explorer_page(address) as page:
+    with jupyter_lab(folder, tmp_path_factory.mktemp("home")) as address, explorer_page(address, 1280, 720) as page:
         yield SimpleNamespace(page=page, ui=page.locator(".cx"), build=build, dataset=dataset, folder=folder)
 
 
@@ -131,7 +170,7 @@ def test_a_rejected_run_is_withdrawn_by_the_next_build_and_its_name_and_note_sta
     assert lab.ui.locator("img, script, a, strong, mjx-container, .cx-said *").count() == 0
     assert lab.page.evaluate("window.ran") is None
 
-    assert command("corrnb", "build", "--dataset", "corr_v1", cwd=lab.folder).returncode == 0
+    assert lab.build().status == 0
     assert (lab.dataset / "withdrawn" / ODD_NAME).is_dir() and not (lab.dataset / "raw_episodes" / ODD_NAME).exists()
     lab.page.mouse.move(0, 0)
     lab.ui.locator("h3").hover()  # Coming back to the explorer is enough.
@@ -345,3 +384,86 @@ def test_reload_finds_a_recording_that_came_back(lab):
         away.rename(run)
     press(lab, "Reload")
     assert frame_on_screen(lab) == (0, 0)
+
+
+@pytest.fixture
+def other(lab, tmp_path):
+    """Options with which a test builds another corr_v1 in place of the usual one."""
+    usual = lab.dataset.rename(tmp_path / "usual")
+    yield {"dataset": "corr_v1", "settings": lab.folder / "settings.ini"}
+    shutil.rmtree(lab.dataset)
+    usual.rename(lab.dataset)
+    press(lab, "Reload")
+    expect(lab.ui.locator(".cx-list")).to_contain_text("4 runs")
+
+
+def test_a_source_in_the_browser(lab, other, tmp_path):
+    corrnb.check(two_arms(tmp_path / "theirs"), drop=[0], **other)
+    press(lab, "Reload")
+    choose(lab, "episode_000001", "Episode")
+    ui = lab.ui
+    expect(ui.locator(".cx-band .cx-filled")).to_have_count(2)
+    ui.get_by_text("What was inferred").click()
+    expect(ui.get_by_text("Cameras: top, wrist.")).to_be_visible()
+    ui.focus()
+    lab.page.keyboard.press("c")
+    expect(ui.locator(".cx-screen canvas")).to_have_attribute("data-camera", "wrist")
+    expect(ui.get_by_role("combobox", name="Camera", exact=True)).to_have_value("wrist")
+    expect(ui.get_by_label("creep_threshold")).to_be_hidden()
+    ui.get_by_label("trim", exact=True).select_option("none")
+    expect(ui.locator(".cx-trial tr").last.locator("td").nth(2)).to_have_text(str(ROWS))
+    choose(lab, "episode_000000", "Raw run")
+    expect(ui.get_by_label("Findings", exact=True)).to_contain_text("That held for the last build alone")
+    assert "You rejected" not in ui.inner_text()
+    lab.page.screenshot(path=tmp_path / "source.png")
+
+
+def test_the_explorer_opens_on_the_worst_run_and_shows_what_deciding_needs(lab, other, tmp_path):
+    long = "pi05_2026-12-25_red_block_into_the_box_with_the_new_gripper_fingers"
+    write_run(tmp_path / long, f"{long}_take_01", seconds=9)
+    write_run(tmp_path / long, f"{long}_take_02", **REWIND | {"log": []})
+    write_run(tmp_path / long, "pi05_other", seconds=11)
+    corrnb.build(runs_root=tmp_path / long, checks="warn", **other)
+    page = lab.page
+    run_all(page)
+    expect(lab.ui.locator(".cx-changes")).to_have_text("Build changes checks")
+    lab.ui.evaluate("explorer => explorer.scrollIntoView()")
+    page.screenshot(path=tmp_path / "explorer.png")
+    expect(page.locator(".cx-rows .cx-row").first).to_have_attribute("aria-selected", "true")
+    endings = page.locator(".cx-rows .cx-name > :last-child")
+    assert sorted(endings.all_inner_texts()) == ["01", "02", "other"] and all(endings.evaluate_all(WHOLLY_SHOWN))
+    for part in (".cx-screen", ".cx-area", ".cx-decide .cx-outcome"):
+        expect(page.locator(part)).to_be_in_viewport(ratio=0.99)
+    assert lab.ui.evaluate(BROKEN_WORDS) == []
+    for _ in range(3):
+        labels = page.locator(".cx-tick").evaluate_all("all => all.map((one) => one.getBoundingClientRect())")
+        assert len(labels) > 1 and all(after["left"] - before["right"] > 12 for before, after in pairwise(labels))
+        press(lab, "+")
+    lab.ui.locator(".cx-origins").scroll_into_view_if_needed()
+    page.screenshot(path=tmp_path / "origins.png")
+
+
+def test_run_all_builds_the_demo_in_a_fresh_clone_and_is_legible_in_both_themes(lab, tmp_path):
+    page = lab.page
+    (clone := lab.folder / "clone").mkdir()
+    for name in ("settings.ini", "nbs/build.ipynb"):
+        shutil.copy(ROOT / name, clone)
+    page.locator("[data-command='filebrowser:refresh']").click()
+    for name in ("clone", "build.ipynb"):
+        page.locator(".jp-DirListing-item", has_text=name).dblclick()
+    expect(page.locator("#jp-main-statusbar")).to_contain_text("build.ipynb")
+    try:
+        run_all(page)
+        expect(page.locator(".corrnb .run").first).to_be_attached()
+        expect(page.locator(".corrnb").first).to_contain_text("10 simulated episodes from 12 runs")
+        page.locator(".corrnb details").evaluate_all("all => all.forEach((one) => (one.open = true))")
+        for scheme, light in (("dark", "false"), ("light", "true")):
+            page.emulate_media(color_scheme=scheme)
+            expect(page.locator("body")).to_have_attribute("data-jp-theme-light", light)
+            expect(page.locator("#jupyterlab-splash")).to_have_count(0)
+            assert page.evaluate(CONTRAST) >= 4.5
+            assert all(page.locator(".corrnb, .jp-RenderedHTML:has(.corrnb)").evaluate_all(WHOLLY_SHOWN))
+            page.locator(".corrnb .runs").evaluate("table => table.scrollIntoView()")
+            page.screenshot(path=tmp_path / f"{scheme}.png")
+    finally:
+        page.get_by_role("tab", name="explore.ipynb").click()
