@@ -236,6 +236,10 @@ def check(source: str | Path, *, dataset: str | None = None, **options: Any) -> 
     """Check a local LeRobot dataset where it lies. `options` are those of `build`.
 
     The result's `failures` say what stands in the way of training on it.
+
+    Args:
+        source: A LeRobot v2.0, v2.1 or v3.0 dataset. Its pauses are trimmed unless `trim` says otherwise.
+        dataset: The name for the result; by default that of the source's folder.
     """
     return build(dataset or name_after(Path(source)), source=source, **options)
 

@@ -340,7 +340,7 @@ def export_dataset(
     Args:
         dataset: A name under the data root or a folder; or several, which are merged.
         out: The folder to write; by default `{data_root}/exports/{dataset}-{format}`.
-        format: `lerobot-v2.1`, which openpi reads, or `lerobot-v3`.
+        format: `lerobot-v2.1`, which openpi reads and is the default, or `lerobot-v3`.
         demos: Demonstrations to mix in: built datasets, folders of episodes, or LeRobot datasets.
         mixed_tasks: Accept demonstrations with another task text.
         policy: Only the runs of this policy, or of these.

@@ -187,15 +187,14 @@ def probe(
     images: Source | Iterable[Source] = (),
     sizes: str | Size | Iterable[str | Size] = (),
     *,
-    min_pixels: int | None = None,
-    max_pixels: int | None = None,
-    budget: int | None = None,
+    min_pixels: int | None = None,  # Qwen enlarges pictures that have fewer pixels.
+    max_pixels: int | None = None,  # Qwen shrinks pictures that have more pixels.
+    budget: int | None = None,  # Find the setting that keeps every picture within this many tokens.
 ) -> Probe:
     """Measure what the image processor of `model` (a hub id or a folder) does to pictures.
 
     `images` are PIL images, or paths of pictures, folders, VQA manifests and built datasets. `sizes` are like
-    `"640x480"` or `(640, 480)`. With neither, a test chart is used. `budget` asks for the setting that keeps every
-    picture within that many tokens.
+    `"640x480"` or `(640, 480)`. With neither, a test chart is used.
     """
     if not isinstance(model, str | Path):
         raise Refusal(f"The model is {model!r:.80}. Give one hub id or folder; call probe once for each model.")

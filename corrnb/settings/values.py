@@ -29,16 +29,16 @@ Fraction = Annotated[float, Interval(ge=0, le=1)]
 class Working:
     """Where and how to build."""
 
-    data_root: str = "outputs"
-    runs_root: str = ""  # Empty means {data_root}/runs/pi05_policy.
+    data_root: str = "outputs"  # The folder that holds datasets/ and runs/.
+    runs_root: str = ""  # The folder of runs. Empty means {data_root}/runs/pi05_policy.
     source: str = ""  # A LeRobot dataset, whose episodes are then the runs.
-    drop: tuple[str, ...] = ()  # Its episodes to leave out of this build, by number.
+    drop: tuple[str, ...] = ()  # The source's episodes to leave out of this build, by number.
     run_pattern: str = "pi05_*"
     demo: bool = False  # Build simulated runs until the default runs root exists.
-    workers: Annotated[int, Interval(ge=0, le=1024)] = 0  # 0 means one for each core.
+    workers: Annotated[int, Interval(ge=0, le=1024)] = 0  # Processes to use. 0 means one for each core.
     scheduler: str = ""  # The address of a Dask scheduler.
-    check_with: str = ""
-    report: bool = True
+    check_with: str = ""  # Demonstrations to compare with. The build exits with 1 if they do not fit.
+    report: bool = True  # Write the report.
     report_detail: Count = 50  # Runs that the report shows in full.
 
 # %% ../../nbs/01_base/08_settings.ipynb #57b4071a
@@ -48,7 +48,7 @@ class Reading:
 
     joints: tuple[str, ...] = ("j0", "j1", "j2", "j3", "j4", "j5")
     grippers: tuple[str, ...] = ()  # `name`, or `name:open:closed` if continuous. Empty means `gripper_column`.
-    cameras: tuple[str, ...] = ()  # The main one first. Empty means top.
+    cameras: tuple[str, ...] = ()  # The main one first. Empty means top, or all that a LeRobot dataset has but depth.
     joint_units: Literal["degrees", "radians"] = "degrees"
     failed_read: tuple[float, ...] = (-1.0,)  # A reading with one of these in every joint is a failed read.
     time_units: Literal["s", "ms", "us", "ns"] = "s"
@@ -72,10 +72,10 @@ class Reading:
 class Columns:
     """How a LeRobot dataset is read. What is left empty is inferred from it."""
 
-    state_features: tuple[str, ...] = ()
-    action_features: tuple[str, ...] = ()
-    outcome_column: str = ""
-    intervention_column: str = ""
+    state_features: tuple[str, ...] = ()  # The features that make up the state.
+    action_features: tuple[str, ...] = ()  # The features that make up the action.
+    outcome_column: str = ""  # What says that an episode succeeded, or none.
+    intervention_column: str = ""  # What says that a person was driving, or none.
     joint_scale: Amount = 0.0  # The degrees in one unit, for joints that are neither degrees nor radians.
     rest_noise: tuple[float, ...] = ()  # How far each column of the state and the action wanders at rest.
     usual_reach: Amount = 0.0  # The largest joint value of a typical episode, in degrees.
@@ -94,7 +94,7 @@ class Stepping:
     rest_tolerance: Amount = 1.0  # In place of the two thresholds for a LeRobot dataset: times its `rest_noise`.
     longest_pause: Amount = 1.0
     pause_kept: Amount = 0.5
-    trim_mid_idle: bool = True
+    trim_mid_idle: bool = True  # Trim creeping steps.
     creep_threshold: Amount = 0.3
     pace_corrections: bool = False
     guard_before: Amount = 0.5
@@ -111,7 +111,7 @@ class Stepping:
 class RunChecks:
     """The thresholds of the checks of one run."""
 
-    checks: Literal["fail", "warn"] = "fail"
+    checks: Literal["fail", "warn"] = "fail"  # With warn, a failed check leaves no run out.
     rewind_tolerance: Amount = 0.2
     joint_gap_warn: Amount = 0.5
     joint_gap_fail: Amount = 1.0

@@ -61,10 +61,10 @@ class Preparer:
 
     tokenizer: Any
     processor: Any
-    max_length: int = 256
-    system_prompt: str | None = SYSTEM_PROMPT
-    image_token: str | None = None
-    image_tokens: int = 1
+    max_length: int = 256  # Tokens in a sample, the picture's too.
+    system_prompt: str | None = SYSTEM_PROMPT  # For samples that have none; by default "You are a helpful assistant."
+    image_token: str | None = None  # The placeholder; by default <image>, or the model's own.
+    image_tokens: int = 1  # Repeat the placeholder, as LLaVA in transformers needs.
     reduced_decode: bool = False
     answers: bool = True
 

@@ -164,7 +164,7 @@ def held_out(rewound: Mapping[str, bool], share: float, seed: int) -> set[str]:
 class Options:
     """How questions are chosen."""
 
-    seed: int = 0
+    seed: int = 0  # Decides the moments and the split.
     validation: float = 0.2  # The share of runs that is held out.
     per_answer: int = 8  # The most samples from one run for each answer to each question.
     margin: float = 0.5  # Seconds kept clear of a change.
