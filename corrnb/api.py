@@ -26,8 +26,9 @@ from .extras import require
 from .files import shipped, write_whole
 from .reasons import Code, Finding, LeftOut, Reason
 from .recording.layout import episode_number
+from .report.kept import mark_outdated, renew_report
 from .running.plugin import OUR_ERROR
-from .settings.load import dataset_name, load_settings, name_after, passed_over
+from .settings.load import dataset_name, load_settings, name_after, passed_over, task_warning
 from .settings.values import DEFAULT_DATASET, Columns, Settings
 
 if TYPE_CHECKING:
@@ -48,20 +49,21 @@ def _failures(index: Mapping[str, Row], findings: Sequence[Finding]) -> list[str
     return lines
 
 # %% ../nbs/18_running/03_api.ipynb #e62ab97d
-def _warnings(index: Mapping[str, Row], most: int = 3) -> list[str]:
-    """The first few warnings of each kind."""
+def _warnings(index: Mapping[str, Row], only: Sequence[str] | None = None) -> list[str]:
+    """The first few warnings of each kind, or only of these."""
     by_code: dict[str, list[str]] = {}
     for stem, row in index.items():
         for f in row["findings"] if row["used"] else []:
             by_code.setdefault(f["code"], []).append(f"{stem}, warning, {f['code']}: {f['message']}")
-    return [line for lines in by_code.values() for line in lines[:most]]
+    return [line for code, lines in by_code.items() if only is None or code in only for line in lines[:3]]
 
 # %% ../nbs/18_running/03_api.ipynb #c1ab75f3
 def _findings_in_words(dataset: Dataset) -> list[str]:
     lines = [
         f"Warning, {f['code']}: {f['message']}" for f in dataset.info.get("findings", []) if f["severity"] == "warn"
     ]
-    lines += _warnings(reviewed(dataset)) if dataset.settings.source else []
+    # The summary of a build only counts its warnings, but a misread task must be seen to be noticed.
+    lines += _warnings(reviewed(dataset), None if dataset.settings.source else ["task_encoding"])
     if comparison := dataset.info.get("comparison"):
         lines.append(f"Compared with {comparison['reference']}: {counted(len(comparison['problems']), 'problem')}.")
         lines += [f"  Problem: {problem}" for problem in comparison["problems"]]
@@ -152,8 +154,6 @@ def _write_demo(folder: Path) -> None:
 # %% ../nbs/18_running/03_api.ipynb #7b17b7e3
 def write_report(dataset: Path, settings: Settings) -> Path:
     """Write the report of the dataset in this folder, and return the page's path."""
-    from corrnb.report.kept import renew_report
-
     if page := renew_report(Dataset(dataset)):
         return page
     import papermill
@@ -221,7 +221,11 @@ def build(
     if not (loaded.source or "runs_root" in given) and (earlier := _source_settings(name, loaded)):
         loaded = load_settings(name, settings, **(given := earlier | given))
     runs = [str(one) for one in run] if isinstance(run, list | tuple | set) else [str(run)] if run else []
-    built = build_dataset(name, loaded, runs, force, _command(name, runs, settings, given), progress, _write_demo)
+    command = _command(name, runs, settings, given)
+    built = build_dataset(
+        name, loaded, runs, force, command, progress, _write_demo, task_warning(loaded.task, settings)
+    )
+    mark_outdated(built.dataset)
     result = replace(BuildResult(**vars(built)), notices=(*passed_over(name, settings), *built.notices))
     if loaded.report:
         result = _with_report(result, loaded)
@@ -280,7 +284,7 @@ def clean(
     """
     require("export", "pyarrow")
     from corrnb.export.cleaning import clean_place, write_clean
-    from corrnb.lerobot.reader import find_root
+    from corrnb.lerobot.metadata import find_root
 
     name = dataset or name_after(Path(source))
     working = {key: options.get(key) for key in ("data_root", "workers", "scheduler")}

@@ -23,10 +23,11 @@ from ..dataset import store
 from ..dataset.compare import compare
 from ..dataset.episode import Episode, read_stored
 from ..dataset.identity import same_recording
-from ..dataset.reader import INDEX, INFO, WORK, Dataset, Row, dataset_folder, open_dataset
+from ..dataset.reader import INFO, SHAPES, WORK, Dataset, Row, dataset_folder, open_dataset
 from ..dataset.review import decisions_by_run, is_pending, read_decisions, review_command
 from ..errors import Refusal, nearest, printable
 from ..files import LOCK, check_format, listing, locked, nfc
+from ..reasons import finding
 from ..recording.run import is_simulated
 from ..settings.values import Settings
 
@@ -87,9 +88,9 @@ def _runs_in(root: Path, settings: Settings, notices: list[str]) -> tuple[list[P
 # %% ../../nbs/09_building/09_build.ipynb #973acb00
 def _earlier(path: Path, notices: list[str]) -> Dataset:
     """The dataset as the last build left it."""
-    for name in (INFO, INDEX):
+    for name, shape in SHAPES.items():
         try:
-            stored = read_stored(path / name) if (path / name).exists() else {}
+            stored = read_stored(path / name, shape) if (path / name).exists() else {}
         except Refusal:
             (path / name).replace(path / f"{name}.damaged")
             notices.append(f"{path / name} was damaged. It is kept as {name}.damaged and has been made again.")
@@ -272,12 +273,14 @@ def rehearse(dataset: Dataset, settings: Settings) -> tuple[Builder, dict[str, F
     return Builder(dataset, request.settings, episodes, decided), runs
 
 # %% ../../nbs/09_building/09_build.ipynb #26abf051
-def _build(request: _Request, reference: Dataset | None, force: bool, command: str, progress: bool) -> Build:
+def _build(
+    request: _Request, reference: Dataset | None, force: bool, command: str, progress: bool, task_warning: str
+) -> Build:
     interrupted = (request.path / WORK).exists()
     dataset, episodes, matching = _choose(request)
     runs = _wanted(request, dataset, episodes, matching)
     decided = decisions_by_run(read_decisions(request.path))
-    builder = Builder(dataset, request.settings, episodes, decided, force, interrupted)
+    builder = Builder(dataset, request.settings, episodes, decided, force, interrupted, renamed=matching.renamed)
     if request.settings.source:
         _forget(builder, {*builder.rows, *builder.episodes} - matching.runs.keys())
     elif request.runs and not request.simulated:
@@ -291,7 +294,10 @@ def _build(request: _Request, reference: Dataset | None, force: bool, command: s
     tally_runs(builder, runs)
     comparison = asdict(compare(Dataset(request.path), reference)) if reference else None
     simulated = request.simulated or any(map(sources.episode_is_simulated, episodes.values()))
-    close_build(builder, command, simulated, {"comparison": comparison, **request.about})
+    more: dict[str, Any] = {"comparison": comparison, "findings": [], **request.about}
+    if task_warning and any(one.meta.get("task") == request.settings.task for one in builder.episodes.values()):
+        more["findings"] = [*more["findings"], finding("task_encoding", task_warning)]
+    close_build(builder, command, simulated, more)
     errors = [f"{stem}: {crash.traceback or crash.cause}" for stem, crash in builder.crashes.items()]
     notices = (*request.notices, *_idle_decisions(builder))
     return Build(Dataset(request.path), builder.done, builder.decoded, notices, tuple(errors))
@@ -305,6 +311,7 @@ def build_dataset(
     command: str = "",  # For the dataset's card.
     progress: bool = False,
     write_demo: Callable[[Path], object] | None = None,  # Fills an empty runs root, when the settings ask for that.
+    task_warning: str = "",  # What to say if the setting `task` becomes an episode's prompt.
 ) -> Build:
     """Build runs into the dataset `name`."""
     path = dataset_folder(name, settings)
@@ -314,7 +321,7 @@ def build_dataset(
         for folder in (path.parent.parent, path.parent, path):
             folder.mkdir(exist_ok=True)
         with locked(path):
-            return _build(request, reference, force, command, progress)
+            return _build(request, reference, force, command, progress, task_warning)
     except OSError as error:
         raise Refusal(
             f"Building {path} stopped: {error.strerror or error}{f' ({error.filename})' if error.filename else ''}. "

@@ -54,6 +54,7 @@ class Builder:
     whole: dict[str, Episode] = field(default_factory=dict)  # Their earlier episodes, where those were whole.
     crashes: dict[str, Crash] = field(default_factory=dict)
     tallies: dict[str, Tally] = field(default_factory=dict)  # Of the runs that a worker has read.
+    renamed: dict[str, str] = field(default_factory=dict)  # The runs' new names, by their old.
     decoded: int = 0
 
     def __post_init__(self) -> None:
@@ -98,6 +99,7 @@ def _note(builder: Builder, job: Job, run: Found) -> dict[str, Any]:
         "root": str(root.relative_to(data_root) if root.is_relative_to(data_root) else root),
         **({"folder": job.run.name} if job.run.name != job.stem else {}),
         "recording": known_identity(builder.dataset, job.stem) | run.identity,
+        "files": digest_of(by_role(run.sources)),
         **decisions_note(builder.decided.get(job.stem)),
         **({"lost": list(job.lost)} if job.lost else {}),
     }

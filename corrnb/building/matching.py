@@ -99,9 +99,12 @@ def _match_namesakes(found: Iterable[Found], known: dict[str, _Known], matching:
     by_name: dict[str, list[_Known]] = {}
     for one in known.values():
         by_name.setdefault(one.name, []).append(one)
+    whole = {frozenset(one.identity.items()) for one in known.values() if len(one.identity) > 1}
     others = []
     for run in found:
         fitting = [one for one in by_name.get(nfc(run.folder.name), []) if one.stem in known and _is_namesake(one, run)]
+        if frozenset(run.identity.items()) in whole:  # Two recordings may share a blank video, so a full match wins.
+            fitting = [one for one in fitting if one.identity == run.identity or len(one.identity) < 2]
         if fitting:
             best = max(fitting, key=lambda one: (one.was_at(run), bool(one.identity)))
             matching.runs[known.pop(best.stem).stem] = run

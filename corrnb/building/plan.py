@@ -40,6 +40,7 @@ def _checked(
     return [
         *logs.rewind_unlogged(recording, settings, cuts),
         *logs.unread_records(recording),
+        *logs.stages_missing(recording, cuts),
         *logs.not_finite(recording, timeline),
         *motion.joint_units(recording, settings),
         *motion.joint_gap(recording, timeline, settings),
@@ -67,8 +68,7 @@ def make_plan(recording: Recording, settings: Settings, decided: RunDecisions | 
     decided = decided or RunDecisions()
     allowed = None if settings.checks == "warn" else decided.accepted
     timeline = make_timeline(recording, settings, decided.cuts)
-    of_rows = recording.rows.findings if recording.rows else []
-    findings = softened(motion.joint_units(recording, settings) + of_rows, allowed)
+    findings = softened(motion.joint_units(recording, settings) + recording.findings, allowed)
     if (reason := by_findings(findings)).code is not Code.OK:
         return Plan(timeline, reason, findings)
     paired = {camera: pair_frames(recording, timeline, decided.cuts, camera) for camera in recording.cameras}
@@ -82,7 +82,7 @@ def make_plan(recording: Recording, settings: Settings, decided: RunDecisions | 
             Reason(Code.TOO_FEW_STEPS if too_few else Code.TOO_FEW_USABLE_FRAMES, "", detail),
             findings + causes,
         )
-    findings = softened(of_rows + _checked(recording, timeline, pairings, settings, decided.cuts), allowed)
+    findings = softened(recording.findings + _checked(recording, timeline, pairings, settings, decided.cuts), allowed)
     if recording.robot.units == "unknown":
         findings = softened(findings, ["joint_jump", "seam_jump"])
     return Plan(timeline, by_findings(findings), findings, pairings)

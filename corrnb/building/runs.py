@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from ..dataset.episode import Episode
-from ..dataset.identity import fingerprints, known_identity
+from ..dataset.identity import fingerprints, identity, known_identity
 from ..dataset.reader import Dataset
 from ..errors import Refusal, nearest
 from ..extras import require
@@ -107,12 +107,13 @@ def open_source(settings: Settings) -> Source:
     """The LeRobot dataset that the settings name."""
     require("export", "pyarrow")
     from corrnb.lerobot.diagnosis import diagnose_dataset
-    from corrnb.lerobot.reader import find_root, open_lerobot, origins
+    from corrnb.lerobot.metadata import find_root, origins
+    from corrnb.lerobot.reader import open_lerobot
     from corrnb.recording.inference import infer_settings
 
     dataset = open_lerobot(find_root(settings.source))
-    for number in set(map(int, settings.drop)) - dataset.by_number.keys():
-        raise Refusal(f"{dataset.root} has no episode {number} to drop. Its last is {max(dataset.by_number)}.")
+    if unknown := set(map(int, settings.drop)) - dataset.by_number.keys():
+        raise Refusal(f"{dataset.root} has no episode {min(unknown)} to drop. Its last is {max(dataset.by_number)}.")
     inferred = infer_settings(dataset, settings)
     runs = [episode_path(dataset.root, number) for number in dataset.by_number]
     about = {"inferred": inferred.notes, "findings": diagnose_dataset(dataset)}
@@ -121,11 +122,16 @@ def open_source(settings: Settings) -> Source:
 # %% ../../nbs/09_building/08_runs.ipynb #f9f08e0f
 def refuse_other_source(dataset: Dataset, settings: Settings, runs: Sequence[Path]) -> None:
     """Refuse to mix a LeRobot source with recorded runs, or with another such source."""
+    episodes = dataset.episodes()
     earlier = dataset.settings.source
-    if earlier == settings.source or not (dataset.index or dataset.episodes()):
+    if "settings" not in dataset.info and (not episodes or any("footage" in one.record for one in episodes)):
+        # No build has ended here, so only its episodes tell what it was built from.
+        earlier = (settings.source or "a LeRobot dataset") if episodes else settings.source
+    if earlier == settings.source or not (dataset.index or episodes):
         return
     known = {digest for stem in dataset.index for digest in known_identity(dataset, stem).values()}
-    if not (earlier and settings.source and any(fingerprints(run).get("rows") in known for run in runs)):
+    found = (digest for run in runs for digest in identity(run, fingerprints(run)).values())
+    if not (earlier and settings.source and any(digest in known for digest in found)):
         raise Refusal(
             f"{dataset.path} was built from {earlier or 'recorded runs'}, and {settings.source or 'recorded runs'} "
             "cannot join it. Pass --dataset with another name."

@@ -96,11 +96,45 @@ def changed_runs(before: Mapping[str, Row], after: Mapping[str, Row]) -> list[li
     old, new = ({stem: _in_brief(row) for stem, row in index.items()} for index in (before, after))
     return [[s, old.get(s, ""), new.get(s, "")] for s in sorted({*old, *new}) if old.get(s) != new.get(s)]
 
+# %% ../../nbs/09_building/07_summary.ipynb #179ae24d
+def _otherwise_changed(stem: str, before: Mapping[str, Any], now: Mapping[str, Any]) -> list[list[str]]:
+    """What differs between two notes of one run."""
+    old, new = (note.get("tally", {}).get("counts") or {} for note in (before, now))
+    stated = [name for name in ("task", "policy") if old and new and old[name] != new[name]]
+    if stated:
+        return [[f"{stem}: {name}", old[name] or "none", new[name] or "none"] for name in stated]
+    if before.get("files", now.get("files")) != now.get("files"):
+        return [[f"{stem}: files", "as they were", "changed"]]
+    if before.get("wishes") != now.get("wishes"):
+        return [[f"{stem}: decisions", "as they were", "changed"]]
+    return []
+
 # %% ../../nbs/09_building/07_summary.ipynb #3363152b
 def changed_settings(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[list[Any]]:
     """Each setting that differs between two builds, with both values."""
     names = sorted(name for name in {*before, *after} if digest_of(before.get(name)) != digest_of(after.get(name)))
     return [[name, *(values.get(name, getattr(Settings, name)) for values in (before, after))] for name in names]
+
+# %% ../../nbs/09_building/07_summary.ipynb #4b56e712
+def _changes(builder: Builder, rows: Mapping[str, Row], info: Mapping[str, Any]) -> dict[str, Any] | None:
+    """What this build did differently from the one before; `None` for the first."""
+    dataset = builder.dataset
+    if "settings" not in dataset.info:
+        return None
+    settings = changed_settings(dataset.info["settings"], info["settings"])
+    runs = [[f"{new}: name", old, new] for old, new in builder.renamed.items()] + changed_runs(dataset.index, rows)
+    told = {stem for stem, *_ in runs} | set(builder.renamed.values())
+    for stem in sorted(rows.keys() & dataset.index.keys()):
+        found = _otherwise_changed(stem, dataset.notes.get(stem, {}), builder.notes.get(stem, {}))
+        if not (found or settings or builder.force or stem in told) and builder.done.get(stem) == "built":
+            found = [[f"{stem}: episode", "as it was", "built again"]]
+        runs += [change for change in found if stem not in told or change[2] != "changed"]
+    before, now = (", ".join(f["code"] for f in one.get("findings", [])) or "none" for one in (dataset.info, info))
+    if before != now:
+        runs.append(["Findings about the dataset", before, now])
+    if builder.interrupted and not runs:
+        runs.append(["The build", "interrupted", "finished"])
+    return {"runs": runs, "settings": settings}
 
 # %% ../../nbs/09_building/07_summary.ipynb #92b3efad
 def card(name: str, index: Mapping[str, Row], info: Mapping[str, Any], settings: Settings) -> str:
@@ -135,9 +169,6 @@ def close_build(builder: Builder, command: str, simulated: bool, more: Mapping[s
         rows[stem] = {**row, "findings": own + compared.get(stem, []), **({"simulated": True} if simulated else {})}
     episodes = [episode for _, episode in sorted(builder.episodes.items())]
     stored = {name: value for name, value in builder.settings.changed().items() if name not in _NOT_STORED}
-    changes = None
-    if (before := dataset.info.get("settings")) is not None:
-        changes = {"runs": changed_runs(dataset.index, rows), "settings": changed_settings(before, stored)}
     info = {
         "corrnb_format": WIDER_FORMAT if any("robot" in episode.meta for episode in episodes) else FORMAT,
         "command": command,
@@ -149,9 +180,8 @@ def close_build(builder: Builder, command: str, simulated: bool, more: Mapping[s
             *_narrow_range(episodes, builder.settings),
             *outlier_groups(profiles, builder.settings),
         ],
-        "changes": changes,
-        "runs": dict(sorted(builder.notes.items())),
     }
+    info |= {"changes": _changes(builder, rows, info), "runs": dict(sorted(builder.notes.items()))}
     write_json(dataset.path / INFO, info)
     write_whole(dataset.path / CARD, card(dataset.name, rows, info, builder.settings))
     write_json(dataset.path / INDEX, rows)

@@ -23,6 +23,7 @@ from ..recording.layout import MAX_BYTES, episode_number, run_files
 Digests = dict[str, str]  # By file name.
 
 _ROWS = "rows"  # What a LeRobot episode has in place of states.csv.
+_PICTURES = "pictures"  # And in place of the video.
 _LEAST_BYTES = 512  # A smaller file, such as a header alone, may be the same in any two runs.
 
 # %% ../../nbs/07_dataset/03_identity.ipynb #14bb06e8
@@ -86,10 +87,22 @@ def signals(sources: Mapping[str, str]) -> Digests:
     )
     return {name: sources[name] for name in ("states.csv", video, _ROWS) if name in sources}
 
+# %% ../../nbs/07_dataset/03_identity.ipynb #5e8547cd
+def _pictures_of_episode(source: Path, number: int) -> Digests:
+    from corrnb.recording.episodes import episode_pictures
+
+    cameras = [
+        (fingerprint(stored) if isinstance(stored, Path) else hashlib.sha256(stored).hexdigest()[:32], place)
+        for stored, place in episode_pictures(source, number)
+    ]
+    whole = cameras and all(len(digest or "") == 32 for digest, _ in cameras)
+    return {_PICTURES: digest_of(cameras)} if whole else {}
+
 # %% ../../nbs/07_dataset/03_identity.ipynb #8ba1c1b9
 def identity(run: Path, sources: Mapping[str, str]) -> Digests:
     """Of a run's digests, those that tell it from any other recording."""
-    found = {}
+    number = episode_number(run)
+    found = {} if number is None else _pictures_of_episode(run.parent, number)
     for name, digest in signals(sources).items():
         with suppress(OSError):
             if name == _ROWS or (len(digest) == 32 and child(run / "recording", name).stat().st_size >= _LEAST_BYTES):

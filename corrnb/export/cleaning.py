@@ -23,13 +23,21 @@ from ..dataset.reader import CARD, Dataset
 from ..errors import Refusal, counted, printable
 from .clips import Clip, finished
 from .contents import one_of
-from .folder import destination, refuse_foreign, whole_folder, write_marker
+from corrnb.export.folder import (
+    destination,
+    recordings_of,
+    refuse_foreign,
+    refuse_other_data,
+    whole_folder,
+    write_marker,
+)
 from .side_files import Kept, carry_side_files
 from .sources import current_episodes, shipped_warnings
 from ..files import locked
 from ..lerobot import layout
 from ..lerobot.diagnosis import Placed, diagnose, stray_videos
-from ..lerobot.reader import Entry, Feature, LeRobot, TablePictures, open_lerobot, origins
+from ..lerobot.metadata import Entry, Feature, origins
+from ..lerobot.reader import LeRobot, TablePictures, open_lerobot
 from ..lerobot.writer import NewDataset, NewEpisode, write_dataset
 from ..pages import render
 from ..recording.inference import camera_keys
@@ -212,6 +220,7 @@ def _write(root: Path, path: Path, dataset: Dataset, format: str, settings: Sett
         "trim": dataset.settings.trim,
         "left_out": result.left_out,
         "notes": result.notices,
+        "recordings": recordings_of([dataset]),
     }
     write_marker(root, layout.SIDE_FILE, side | {"simulated": dataset.simulated, "episodes": rows})
     return result
@@ -230,5 +239,6 @@ def write_clean(
 ) -> CleanResult:
     """Write the clean copy of a dataset that was built from a LeRobot source."""
     path, format = clean_place(Path(dataset.settings.source), dataset.path, out, format)
+    refuse_other_data(path, [dataset])
     with locked(dataset.path, shared=True), whole_folder(path, layout.SIDE_FILE) as root:
         return _write(root, path, dataset, format, settings, progress)

@@ -13,18 +13,21 @@ import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import asdict, dataclass, replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import av
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import FiniteFloat
 from tqdm import tqdm
 
 from ..arrays import Ints, Size
 from ..dataset.episode import file_crc
 from ..dataset.identity import digest_of, fingerprint
 from ..errors import Refusal
+from ..extras import validator
 from ..reasons import LeftOut
 from ..settings.values import Settings
 from ..video.footage import Footage, Jpegs, frame_name
@@ -35,6 +38,7 @@ from ..workers.anywhere import run_jobs
 from ..workers.local import Crash
 
 CLIPS = "meta/corrnb_clips.json"  # What the next export needs to use this one's videos again.
+_ROWS = dict[str, tuple[str, int, FiniteFloat, int, str, int, list[list[int]]]]
 
 # %% ../../nbs/12_export/05_clips.ipynb #b8555922
 @dataclass(frozen=True, eq=False)
@@ -123,19 +127,19 @@ def write_clip_list(root: Path, clips: Sequence[Clip], spans: Sequence[Span]) ->
 # %% ../../nbs/12_export/05_clips.ipynb #36841f6c
 def from_earlier(clips: Sequence[Clip], earlier: Path) -> list[Clip]:
     """The clips, of which those that the export `earlier` holds intact are done."""
+    earlier = earlier.resolve()
     rows = {}
     with suppress(OSError, ValueError):
-        rows = dict(json.loads((earlier / CLIPS).read_bytes()))
-    crcs: dict[str, int] = {}
+        rows = validator(_ROWS).validate_json((earlier / CLIPS).read_bytes())
+    own = {path.relative_to(earlier).as_posix() for path in earlier.rglob("*.mp4") if path.resolve() == path}
+    crc_of = cache(lambda name: file_crc(earlier / name) if name in own and (earlier / name).is_file() else None)
     taken = set()
     found = list(clips)
     for number, clip in enumerate(clips):
-        with suppress(KeyError, OSError, ValueError, TypeError):
-            name, crc, *place, levels = rows[clip.key]
-            if name not in crcs:
-                crcs[name] = file_crc(earlier / name)
-            if crcs[name] == crc:
-                span = replace(Span(earlier / name, *place), temporary=name not in taken)
+        with suppress(KeyError, OSError):
+            name, crc, start, frames, kind, of, levels = rows[clip.key]
+            if crc_of(name) == crc and frames == len(clip.positions) and [*map(len, levels)] == [256] * 3:
+                span = Span(earlier / name, start, frames, kind, of, temporary=name not in taken)
                 taken.add(name)
                 found[number] = replace(clip, span=clip.span or span, levels=np.array(levels))
     return found

@@ -32,14 +32,14 @@ from corrnb.export.contents import (
     picture_sizes,
     piece_clips,
 )
-from .folder import destination, whole_folder, write_marker
+from .folder import destination, recordings_of, refuse_other_data, whole_folder, write_marker
 from .labels import failures, write_advantages, write_pairs
-from .sources import Source, gather, shipped_warnings
+from .sources import Source, gather, misread_tasks, shipped_warnings
 from .training import SPLITS, Piece, SeamCounts, chunk_rows, make_pieces
 from .weights import AIMS, Shares, episode_weights, shares
 from ..files import locked, write_json
 from ..lerobot import layout
-from ..lerobot.reader import Metadata
+from ..lerobot.metadata import Metadata
 from ..lerobot.statistics import Stats, pooled
 from ..lerobot.writer import write_dataset
 from ..pages import render
@@ -165,7 +165,11 @@ def _caveats(sources: Sequence[Source], pieces: Sequence[Piece], sizes: Sequence
         notes.append(
             "Of a LeRobot dataset, only the state, the action and the pictures are here. corrnb clean keeps all."
         )
-    return notes + shipped_warnings([(s.dataset, s.episode.stem) for s in sources if s.kind == "success"])
+    return (
+        notes
+        + misread_tasks(sources)
+        + shipped_warnings([(s.dataset, s.episode.stem) for s in sources if s.kind == "success"])
+    )
 
 # %% ../../nbs/12_export/08_exporting.ipynb #dafb5b22
 def _write_labels(root: Path, pieces: Sequence[Piece], options: ExportOptions) -> str:
@@ -287,6 +291,7 @@ def _export(
             "shares": {"weighted": asdict(weighted), "unweighted": asdict(unweighted)},
             "findings": result.findings,
         }
+        side["recordings"] = recordings_of({source.dataset for source in sources if not source.demonstration})
         write_marker(root, layout.SIDE_FILE, side | {"episodes": [_origin(*pair) for pair in enumerate(pieces)]})
     return result
 
@@ -382,6 +387,7 @@ def export_dataset(
         ours = opened[: len(names)]
         out = out or Path(loaded.data_root, "exports", f"{'+'.join(each.name for each in ours)[:200]}-{options.format}")
         path = destination(out, [folder for each in opened for folder in inputs(each)])
+        refuse_other_data(path, ours)
         sources, found = gather(ours, opened[len(names) :], mixed_tasks)
         if not robot_type and (source := next((each.settings.source for each in opened if each.settings.source), "")):
             options = replace(options, robot_type=Metadata(source).stored.get("robot_type"))

@@ -28,7 +28,8 @@ from .meaning import ImportOptions, Meaning, infer
 from ..files import listing, write_json
 from ..lerobot import layout
 from ..lerobot.diagnosis import Diagnosis, diagnose, diagnose_dataset, step_tasks
-from ..lerobot.reader import Entry, LeRobot, Origin, checked, damaged, origins
+from ..lerobot.metadata import Entry, Origin, checked, damaged, origins
+from ..lerobot.reader import LeRobot
 from ..reasons import LeftOut
 from ..recording.layout import CAMERA_META, FRAME_LOG, LOG, STATES, VIDEO, result_file
 from ..recording.run import MIN_OVERLAP

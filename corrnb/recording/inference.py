@@ -20,10 +20,11 @@ import numpy as np
 from ..arrays import Floats
 from ..errors import Refusal, nearest, quoted
 from ..lerobot import layout
-from ..lerobot.reader import Entry, Fault, LeRobot
+from ..lerobot.metadata import Entry, Fault
+from ..lerobot.reader import LeRobot
 from .signals import in_degrees
 from ..robot import on_the_arm
-from ..settings.values import Settings
+from ..settings.values import MAX_COLUMNS, Settings
 
 OUTCOMES = ("next.success", "success", "is_success", "episode_success", "next.reward")
 INTERVENTIONS = (layout.INTERVENTION, "intervene_flag", "complementary_info.is_intervention", "is_intervention")
@@ -39,7 +40,13 @@ def _features(dataset: LeRobot, given: Sequence[str], usual: Sequence[str], flag
     whole = [key for key in usual if key in numeric][:1]
     parts = [key for key in numeric if key.startswith(tuple(f"{name}." for name in usual))]
     positions = [key for key in parts if re.search("joint|grip", key) and not re.search("vel|torque|effort|force", key)]
-    return tuple(given or whole or positions or parts)
+    chosen = tuple(given or whole or positions or parts)
+    if (width := sum(abs(dataset.features[key].width) for key in chosen)) > MAX_COLUMNS:
+        raise Refusal(
+            f"{dataset.root / layout.INFO} gives {', '.join(chosen)} a shape of {width:,} values, which is over the "
+            f"limit of {MAX_COLUMNS}. Correct the shape, or pass {flag} with other features."
+        )
+    return chosen
 
 # %% ../../nbs/04_recording/07_inference.ipynb #3e34f711
 def column_names(dataset: LeRobot, features: Sequence[str]) -> list[str]:
@@ -144,12 +151,16 @@ def succeeded(dataset: LeRobot, entry: Entry, column: str) -> bool:
     """Whether an episode succeeded, by a feature or by a key of its row in the list."""
     if column in dataset.features:
         return bool((dataset.columns(entry, [column])[column] > 0).any())
-    value = entry.row.get(column)
+    value = entry.value(column, Any) if entry.unlisted else entry.row.get(column)
     return str(value[0] if isinstance(value, list) and value else value).lower() in ("true", "1", "1.0", "success")
+
+# %% ../../nbs/04_recording/07_inference.ipynb #07813d78
+def _listed_keys(dataset: LeRobot) -> list[str]:
+    return next((list(entry.row) for entry in dataset.listed.values() if not entry.fault), [])
 
 # %% ../../nbs/04_recording/07_inference.ipynb #861d4459
 def _is_verdict(dataset: LeRobot, column: str) -> bool:
-    for entry in dataset.entries if column in dataset.features or column in dataset.entries[0].row else []:
+    for entry in dataset.entries if column in dataset.features or column in _listed_keys(dataset) else []:
         with suppress(Fault):
             if succeeded(dataset, entry, column):
                 return column not in dataset.features or bool(
@@ -160,7 +171,7 @@ def _is_verdict(dataset: LeRobot, column: str) -> bool:
 # %% ../../nbs/04_recording/07_inference.ipynb #686de706
 def _flag(dataset: LeRobot, given: str, found: Iterator[str], option: str, listed: bool = False) -> str:
     known = [key for key, feature in dataset.features.items() if feature.numeric]
-    known += dataset.entries[0].row if listed else []
+    known += _listed_keys(dataset) if listed else []
     if given not in ("", "none", *known):
         raise Refusal(f"{dataset.root} has no column {given!r} for {option}. {nearest(given, known)}")
     return given or next(found, "none")

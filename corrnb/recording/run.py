@@ -18,14 +18,14 @@ import numpy as np
 
 from ..arrays import Bools, Floats
 from ..errors import Refusal, quoted
-from ..reasons import Code, Finding, LeftOut, unreadable
+from ..reasons import Code, Finding, LeftOut, finding, unreadable
 from .layout import LOG, MAX_SECONDS, STATES, camera_files, plain, read_lines, result_file
 from .logs import Log, read_log, read_object
 from .signals import FrameLog, States, read_frame_log, read_states
 from ..robot import Robot
 from ..settings.load import consistent, with_values
 from ..settings.values import Settings
-from ..text import garbled
+from ..text import encoding_warning, garbled
 
 MIN_OVERLAP = 3.0  # Seconds that joints and frames must share.
 
@@ -43,7 +43,6 @@ class Rows:
     marked: Bools  # Rows that alone hold a flag, such as the success.
     breaks: Bools  # Rows before which time passed that was not recorded.
     usable: int  # How many, from the first, have every picture.
-    findings: list[Finding]  # What is wrong with the files.
 
 # %% ../../nbs/04_recording/05_run.ipynb #3e986374
 @dataclass(frozen=True)
@@ -57,6 +56,7 @@ class Recording:
     task: str | None = None  # The run's own instruction, if it has one.
     robot: Robot = Robot()
     rows: Rows | None = None
+    findings: list[Finding] = field(default_factory=list)  # What reading its files has found.
 
     @property
     def frames(self) -> FrameLog:
@@ -187,7 +187,9 @@ def _read(run: Path, settings: Settings, select: bool) -> Recording:
     cameras = {camera: read_frame_log(frame_log, video, settings) for camera, (video, frame_log, _) in files.items()}
     if any(len(frames.times) < settings.fps for frames in cameras.values()):
         raise LeftOut(Code.TOO_FEW_FRAMES)
-    recording = Recording(states, cameras, log, result, task, settings.robot)
+    warning = encoding_warning(result_file(run), [task or ""])
+    findings = [finding("task_encoding", warning)] if warning else []
+    recording = Recording(states, cameras, log, result, task, settings.robot, findings=findings)
     if recording.t1 - recording.t0 < MIN_OVERLAP:
         raise LeftOut(Code.OVERLAP_TOO_SHORT)
     _check_clock(run, recording)

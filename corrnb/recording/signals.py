@@ -10,6 +10,7 @@ import math
 import re
 from array import array
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -18,8 +19,8 @@ import numpy as np
 
 from ..arrays import Floats, Ints
 from ..errors import quoted
-from ..reasons import unreadable
-from .layout import Vocabulary
+from ..reasons import LeftOut, unreadable
+from .layout import STAGES, Vocabulary
 from .tables import Table, number, open_table, rows, seconds
 from ..settings.values import Settings
 from ..video.footage import Footage, Video
@@ -43,6 +44,7 @@ class States:
     stages: tuple[str, ...]
     failed_reads: int = 0
     unknown_events: dict[str, int] = field(default_factory=dict)  # Rows of other event types, counted.
+    unmarked: tuple[str, ...] = ()  # Stages that only other rows name, and "" if every stage row is blank.
     measured: Floats | None = None  # Readings × grippers, on the same scale. NaN where one was not read.
     command_times: Floats = field(default_factory=lambda: np.zeros(0))
     commands: Floats | None = None  # The joints' targets, in degrees.
@@ -89,6 +91,10 @@ class _Events:
         self.commands: list[list[float]] = []
         self.stages: list[str] = []
         self.unknown = Counter[str]()
+        self.named: set[str] = set()  # What any row has in the column of the stages.
+        self.named_in = None
+        with suppress(LeftOut):
+            self.named_in = self.stage_column
 
     @cached_property
     def gripper_columns(self) -> list[int]:
@@ -130,10 +136,19 @@ class _Events:
             self.stages.append(self.words[cells[self.stage_column]] or "model")
         elif kind != "ignore":
             self.unknown[kind] += 1
+        if self.named_in is not None:
+            self.named.add(cells[self.named_in])
         if kind in _KINDS:
             self.stamps.append(self.table.number(cells, self.time_column, line, needed=True))
             self.lines.append(line)
             self.kinds.append(_KINDS.index(kind))
+
+# %% ../../nbs/04_recording/03_signals.ipynb #520d8feb
+def _unmarked(events: _Events) -> tuple[str, ...]:
+    named = {events.words[cell] for cell in events.named} - {""}
+    if len(events.stages) > 1 and not named:
+        return ("",)
+    return tuple(stage for stage in STAGES[1:-1] if stage in named and stage not in events.stages)
 
 # %% ../../nbs/04_recording/03_signals.ipynb #5de87648
 def _gripper_command(table: Table, cell: str, words: Vocabulary, line: int) -> float:
@@ -218,6 +233,7 @@ def read_states(path: Path, settings: Settings) -> States:
         stages=tuple(events.stages[at] for at in stages),
         failed_reads=int((~good).sum()),
         unknown_events=dict(sorted(events.unknown.items())),
+        unmarked=_unmarked(events),
         measured=None if measured is None else robot.closedness(measured),
         command_times=targeted_at,
         commands=in_degrees(aimed, settings),

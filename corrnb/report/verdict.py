@@ -22,6 +22,8 @@ _TITLES = {  # Each kind of finding in words, roughly by the harm that it does t
     "not_finite": "A state or an action is not a number",
     "video_shared": "Several episodes claim the same frames",
     "task_mismatch": "The rows point at another task",
+    "task_encoding": "The task may have been misread",
+    "stages_missing": "Stages were not recorded",
     "units_differ": "In other units than the rest",
     "gripper_reversed": "The gripper may be the other way round",
     "rate_mismatch": "The timestamps contradict the stated rate",

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['setting_name', 'with_values', 'consistent', 'own_sections', 'load_settings', 'named_in_file', 'passed_over',
-           'dataset_name', 'name_after']
+           'task_warning', 'dataset_name', 'name_after']
 
 # %% ../../nbs/01_base/09_settings_file.ipynb #79fc3c93
 import configparser
@@ -16,14 +16,14 @@ import unicodedata
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import fields, replace
-from functools import cache
 from pathlib import Path
 from typing import Any, get_args
 
 from ..errors import Refusal, nearest
+from ..extras import validator
 from ..files import SETTINGS_FILE, nfc, project_root
-from .values import Settings, parse_gripper
-from ..text import garbled, read_text
+from .values import MAX_COLUMNS, Settings, parse_gripper
+from ..text import encoding_warning, garbled, read_text
 
 _TYPES: dict[str, Any] = {field.name: field.type for field in fields(Settings)}
 _OUR_WORDS = (
@@ -33,13 +33,6 @@ _OUR_WORDS = (
 _GENERAL = ("corrnb", "general", "default")
 _PATHS = ("data_root", "runs_root", "source", "check_with")
 _QUOTES = {'"': '"', "'": "'", "“": "”", "‘": "’"}
-
-# %% ../../nbs/01_base/09_settings_file.ipynb #c6c93d22
-@cache
-def _validator(name: str) -> Any:
-    from pydantic import TypeAdapter
-
-    return TypeAdapter(_TYPES[name])
 
 # %% ../../nbs/01_base/09_settings_file.ipynb #d6610ce9
 def _advice(kind: Any, text: str) -> str:
@@ -57,7 +50,7 @@ def _scalar(name: str, typed: str) -> Any:
     if not re.fullmatch(r"[1-9]\d{0,2},\d{3}", text):  # 1,280 could be either number, so it is refused.
         text = text.replace(",", ".")
     try:
-        return _validator(name).validate_python(float(text) if hasattr(_TYPES[name], "__metadata__") else text)
+        return validator(_TYPES[name]).validate_python(float(text) if hasattr(_TYPES[name], "__metadata__") else text)
     except ValueError:
         raise ValueError(_advice(_TYPES[name], text)) from None
 
@@ -66,9 +59,9 @@ def _names(name: str, value: Any) -> tuple[str, ...]:
     items = value if isinstance(value, list | tuple) else re.split(r"[,\n]", str(value).strip("[]()"))
     names = tuple(text for item in items if (text := str(item).strip().strip("\"'")))
     if name == "joints" and len(names) == 1 and names[0].isdecimal():
-        names = tuple(f"j{joint}" for joint in range(min(int(names[0]), 513)))
-    if name == "joints" and not 1 <= len(names) <= 512:
-        raise ValueError("Give the number of joints (1 to 512) or their column names, separated by commas.")
+        names = tuple(f"j{joint}" for joint in range(min(int(names[0]), MAX_COLUMNS + 1)))
+    if name == "joints" and not 1 <= len(names) <= MAX_COLUMNS:
+        raise ValueError(f"Give the number of joints (1 to {MAX_COLUMNS}) or their column names, separated by commas.")
     if len({item.lower() for item in names}) < len(names):
         raise ValueError("Give each name once.")
     for gripper in names if name == "grippers" else ():
@@ -220,6 +213,12 @@ def passed_over(dataset: str, file: str | Path | None = None) -> list[str]:
         f"was used. If it was meant, rename it to [{dataset}] or build --dataset {name}. If not, add [{dataset}]."
         for name in (others[key] for key in similar)
     ]
+
+# %% ../../nbs/01_base/09_settings_file.ipynb #b1577359
+def task_warning(task: str, file: str | Path | None = None) -> str:
+    """The warning for a task that comes from a settings file in a guessed encoding; else empty."""
+    path, sections = _sections(file)
+    return encoding_warning(path, [task for values in sections.values() if values.get("task") == task])
 
 # %% ../../nbs/01_base/09_settings_file.ipynb #a8a1df94
 def dataset_name(name: object) -> str:

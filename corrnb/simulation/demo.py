@@ -184,7 +184,7 @@ def write_demo(folder: Path, runs: int = len(STORIES), seed: int = 0) -> list[Pa
         list(pool.map(write, range(runs)))
     if folder.exists():
         for run in listing(folder):
-            shutil.rmtree(run)
+            run.rename(partial / f"old_{run.name}")  # In one step, since half a run would not be known as the demo's.
         for name in names:
             (partial / name).rename(folder / name)
         shutil.rmtree(partial)

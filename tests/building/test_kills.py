@@ -1,6 +1,7 @@
 """`kill -9` at random moments, and at every rename. Set CORRNB_KILLS=200 for the long run."""
 
 import itertools
+import json
 import os
 import random
 import shutil
@@ -8,11 +9,12 @@ import subprocess
 import sys
 import time
 import warnings
+from pathlib import Path
 
 import psutil
 import pytest
 from building.survival import BUILD, all_whole, contents, gone, start, wait_for
-from lerobot_data import write_lerobot
+from lerobot_data import columns, write_lerobot
 from support import REWIND, set_result, snapshot, write_run
 
 import corrnb
@@ -140,3 +142,40 @@ def test_a_kill_before_any_rename_loses_nothing(built):
             break
         check_after_kill(built, "withdrawal", expected)
     assert renames == 7  # Three withdrawals, an episode in, and the dataset's three files.
+
+
+FIRST_RUNS = {  # With the number of moments at which each is stopped.
+    "check --from theirs --no-report --data-root new": 4,
+    "clean --from theirs --no-report --data-root new": 4,
+    "import --from theirs --data-root new": 3,
+    "build --no-report --data-root new --runs-root short": 3,
+    "export --dataset short --out new": 3,
+    "vqa make --dataset short --out new": 3,
+    "init new": 3,
+    "demo --runs 1 --out new/demo": 2,
+}
+
+
+def test_a_first_run_that_is_stopped_is_finished_by_the_next(project):
+    write_lerobot("theirs", cameras=["front"], columns=lambda n: {k: x[60:110] for k, x in columns(n).items()})
+    (project.path / "settings.ini").write_text("[corrnb]\nimage_side = 32\n")
+    for stem in ("pi05_a", "pi05_b"):
+        write_run("short", stem, seconds=4 + (stem == "pi05_b"), gripper=[(2, 1)])
+    corrnb.build("short", runs_root="short", report=False)
+    lines = [f"{KILLS if KILLS > 20 else moments} {words}" for words, moments in FIRST_RUNS.items()]
+    driver = [sys.executable, Path(__file__).with_name("first_run.py"), *lines]
+    done = subprocess.run(driver, capture_output=True, text=True, timeout=3600)
+    assert done.returncode == 0, done.stderr
+    for name, tries in json.loads(done.stdout).items():
+        assert len(tries) > 1
+        for tried in tries:
+            assert tried["stopped"] == {"kill": -9, "interrupt": 130, "full disk": 2}[tried["way"]], (name, tried)
+            assert (tried["again"], tried["differing"]) == (0, []), (name, tried, done.stderr)
+
+
+def test_an_interrupted_first_check_does_not_take_in_recorded_runs(built):
+    dataset = corrnb.check(write_lerobot("theirs", cameras=[]), report=False).path
+    for name in ("dataset.json", "index.json"):
+        (dataset / name).unlink()
+    with pytest.raises(corrnb.Refusal, match="was built from a LeRobot dataset"):
+        corrnb.build("theirs", report=False)

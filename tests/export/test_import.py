@@ -142,7 +142,6 @@ def test_a_damaged_episode_does_not_stop_the_others(project, file, damage, said)
         ("info.json", '"data/', '"../data/', "leads out"),
         ("info.json", '"fps"', '"rate"', "lacks 'fps'"),
         ("info.json", "observation.state", "observation.pose", "no feature"),
-        ("episodes.jsonl", "}", "", "line 1"),
         ("tasks.jsonl", '"task"', '"text"', "tasks.jsonl"),
     ],
 )
@@ -150,6 +149,12 @@ def test_damaged_metadata_is_refused(project, file, old, new, said):
     edit(write_lerobot() / "meta" / file, old, new)
     with pytest.raises(Refusal, match=said):
         import_lerobot("theirs", progress=False)
+
+
+def test_a_torn_list_is_named_and_its_episodes_are_recovered(project):
+    edit(write_lerobot() / "meta/episodes.jsonl", "}", "")
+    result = import_lerobot("theirs", progress=False)
+    assert len(result.runs) == 2 and "line 1" in str(result)
 
 
 def test_recordings_are_never_replaced(built):
