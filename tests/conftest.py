@@ -1,5 +1,6 @@
 import compileall
 import ctypes
+import os
 import shutil
 import signal
 import sys
@@ -7,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
-from support import REWIND, write_run
+from support import REWIND, WITH_WORKERS, write_run
 
 import corrnb
 from corrnb.workers import local
@@ -26,18 +27,42 @@ if sys.platform == "linux":
     # Run as root, Chromium gives threads real-time priority. On two cores they can then starve each other for good.
     ctypes.CDLL(None).prctl(24, 23, 0, 0, 0)  # PR_CAPBSET_DROP, CAP_SYS_NICE: no child process may raise its priority.
 
+# Each core takes the next file when it is free. These take longest, so they go first and leave no core idle at the end.
+SLOWEST = (
+    "audit/test_printed_commands.py",
+    "explorer/test_browser.py",
+    "commands/test_commands.py",
+    "building/test_kills.py",
+    "building/test_faults.py",
+    "explorer/test_laptop.py",
+    "audit/test_report.py",
+    "collect/test_runs.py",
+    "collect/test_commands.py",
+    "collect/test_proof.py",
+    "probe/test_ways_in.py",
+    "building/test_cluster.py",
+)
+
+
+def pytest_collection_modifyitems(items):
+    places = {Path(__file__).parent / name: place for place, name in enumerate(SLOWEST)}
+    items.sort(key=lambda item: places.get(item.path, len(places)))
+
 
 @pytest.fixture(scope="session", autouse=True)
 def _real_worker():
+    """Starting a worker costs ten times what a test's jobs do, so by default none is started."""
     real = local.Worker
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(local, "Worker", InProcess)
+        patch.setenv("PYTHONPATH", str(Path(__file__).with_name("in_process")), prepend=os.pathsep)
         yield real
 
 
 @pytest.fixture
 def real_workers(monkeypatch, _real_worker):
-    """Jobs run in processes of their own, as they do for users and in every command that a test starts."""
+    """Jobs run in processes of their own, as they do for users."""
+    monkeypatch.setenv("PYTHONPATH", WITH_WORKERS["PYTHONPATH"])
     monkeypatch.setattr(local, "Worker", _real_worker)
 
 

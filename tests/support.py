@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -13,6 +14,7 @@ import numpy as np
 ROOT = Path(__file__).parent.parent
 KIT = ROOT.parent / "shared/kit"
 BIN = Path(sys.executable).parent
+WITH_WORKERS = {"PYTHONPATH": os.environ.get("PYTHONPATH", str(ROOT))}  # For a command that is to start real ones.
 T0 = 1_800_000_000.0
 BITS = 16
 

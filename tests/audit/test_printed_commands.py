@@ -1,30 +1,33 @@
-"""Every command of ours that the manual shows, or that a build prints, is collected and run as it is written.
+"""Every command that the manual shows, or that a build prints, is run as it is written and does what is said of it.
 
 Only what a reader would bring is replaced: their own folders, their arm, their cluster's address, and a model
-that cannot be had here.
+that cannot be had here. To save time, pictures are small, one run is collected in place of several, and a report is
+drawn only for the pages that speak of it.
 """
 
 import html
+import io
 import json
-import os
 import re
 import shlex
 import shutil
-import subprocess
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, chdir, redirect_stderr, redirect_stdout, suppress
 from functools import cache
 
 import pytest
+from audit.promises import promise_of
 from huggingface_hub import hf_hub_download
-from support import BIN, ROOT, codes
+from support import ROOT, codes, command, edit
 
 import corrnb
+from corrnb.cli.main import main
 from corrnb.export import export_dataset
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 OURS = r"(?:corrnb [a-z-]+|papermill nbs/|python -c .import corrnb)"
 THEIR_FOLDERS = {"--with": "demos", "--check-with": "demos", "--from": "lerobot", "source": "lerobot"}
 SMALL_MODELS = {"model": "HuggingFaceTB/SmolVLM-256M-Instruct", "tokenizer": "HuggingFaceTB/SmolLM2-135M-Instruct"}
+ABOUT_THE_REPORT = ("day.md", "clean.md")
 DEFAULT_MODELS = {"probe": ("model", "Qwen/Qwen3-VL-8B-Instruct"), "audit": ("tokenizer", "Qwen/Qwen2.5-0.5B-Instruct")}
 
 
@@ -52,7 +55,9 @@ def _clone(tmp_path_factory):
     (folder / "nbs").mkdir()
     for name in ("settings.ini", *(path.relative_to(ROOT) for path in (ROOT / "nbs").glob("*.ipynb"))):
         shutil.copy(ROOT / name, folder / name)
-    run(["corrnb", "build", "--dataset", "corr_v1", "--no-report"], folder)
+    edit(folder / "settings.ini", "[corrnb]\n", "[corrnb]\nimage_side = 160\nreport_detail = 1\nreport = false\n")
+    with chdir(folder):
+        run(["corrnb", "build", "--dataset", "corr_v1"])
     dataset = corrnb.open_dataset(folder / "outputs/datasets/corr_v1")
     episode = dataset.episode("pi05_sim_02_clean")
     shutil.copytree(episode.path, folder / "demos/demo_1")
@@ -67,17 +72,29 @@ def _clone(tmp_path_factory):
 
 @pytest.fixture
 def clone(_clone, tmp_path):
-    return shutil.copytree(_clone, tmp_path / "my clone")
+    """A copy of it, which is also the working folder."""
+    with chdir(shutil.copytree(_clone, tmp_path / "my clone")):
+        yield tmp_path / "my clone"
 
 
-def run(words, folder, allowed=(0,)):
-    """Run a command in a folder, and return what it printed."""
-    environment = os.environ | {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"}
-    done = subprocess.run(
-        words, cwd=folder, env=environment, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=600
-    )
-    assert done.returncode in allowed, f"{shlex.join(words)}\n{done.stdout}\n{done.stderr}"
-    return done.stdout + done.stderr
+def run(words, allowed=(0,)):
+    """Run a command, and return what it printed. `corrnb` needs no process of its own."""
+    if words[0] == "corrnb":
+        with redirect_stdout(io.StringIO()) as output, redirect_stderr(output):
+            status = main(words[1:])
+        said = output.getvalue()
+    else:
+        done = command(*words, cwd=".")
+        status, said = done.returncode, done.stdout + done.stderr
+    assert status in allowed, f"{shlex.join(words)}\n{said}"
+    return said
+
+
+def run_and_check(words):
+    check = promise_of(words)
+    said = run(words)
+    check(said)
+    return said
 
 
 @cache
@@ -91,8 +108,8 @@ def obtainable(kind, model):
 
 
 def in_simulation(words):
-    """A `corrnb collect` that needs no arm, camera, server or person. Its other options stay."""
-    theirs = ("--robot", "--policy", "--camera")
+    """A `corrnb collect` of one run that needs no arm, camera, server or person. Its other options stay."""
+    theirs = ("--robot", "--policy", "--camera", "--runs")
     kept = [
         word for before, word in zip(["", *words], words, strict=False) if before not in theirs and word not in theirs
     ]
@@ -100,7 +117,9 @@ def in_simulation(words):
         *kept,
         "--robot",
         "sim",
-        *([] if "--operator" in words else ["--operator", "scripted-smooth", "--runs", "1"]),
+        "--runs",
+        "1",
+        *([] if "--operator" in words else ["--operator", "scripted-smooth"]),
     ]
 
 
@@ -128,31 +147,37 @@ def with_stand_ins(words, stack):
 
 @pytest.mark.parametrize("page", [page for page in PAGES if documented(page)], ids=lambda page: page.name)
 def test_the_commands_of_a_page_work_in_their_order(clone, page):
+    if page.name in ABOUT_THE_REPORT:
+        edit(clone / "settings.ini", "report = false", "report = true")
+    words = []
     for line in dict.fromkeys(documented(page)):
         with ExitStack() as stack:
-            words = list(with_stand_ins(shlex.split(line), stack))
-            for suggested in printed(run(words, clone)):
-                run(shlex.split(suggested), clone)
+            before, words = words, list(with_stand_ins(shlex.split(line), stack))
+            if words == before:  # They differed only in what was replaced.
+                continue
+            for suggested in printed(run_and_check(words)):
+                run_and_check(shlex.split(suggested))
 
 
 def test_the_manual_s_cut_removes_the_freeze(clone):
     (line,) = (line for line in documented(ROOT / "docs/explorer.md") if "--cut" in line)
-    run(shlex.split(line), clone)
+    run(shlex.split(line))
     row = corrnb.build("corr_v1", settings=clone / "settings.ini", report=False).index["pi05_sim_08_camera_frozen"]
     assert row["used"] and "frozen_camera" not in codes(row)
 
 
 @pytest.mark.parametrize("where", [[], ["--data-root", "other drive", "--runs-root", "outputs/runs/demo"]])
 def test_the_commands_in_a_report_a_summary_and_a_refusal_work(clone, where):
-    build = ["corrnb", "build", "--dataset", "corr_v1", "--set", "report_detail=0", "--set", "image_side=320", *where]
+    edit(clone / "settings.ini", "report = false", "report = true")
+    build = ["corrnb", "build", "--dataset", "corr_v1", "--set", "report_detail=0", *where]
     dataset = clone / (where[1] if where else "outputs") / "datasets/corr_v1"
     dataset.mkdir(parents=True, exist_ok=True)
     outside = {"run": "pi05_sim_02_clean", "action": "cut", "start": 1, "end": 2}
     (dataset / "review.json").write_text(json.dumps({"decisions": [outside]}))
-    summary = run(build, clone)
-    refusal = run(["corrnb", "review", "--dataset", str(dataset), "--undo", "9"], clone, allowed=(2,))
+    summary = run(build)
+    refusal = run(["corrnb", "review", "--dataset", str(dataset), "--undo", "9"], allowed=(2,))
     for text in (summary, refusal, (dataset / "report/build.html").read_text()):
         assert printed(text)
         for line in printed(text):
-            run(shlex.split(line), clone)
+            run(shlex.split(line))
     assert [d["action"] for d in json.loads((dataset / "review.json").read_text())["decisions"]] == ["accept"]

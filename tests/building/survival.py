@@ -1,11 +1,12 @@
 """What the tests of interrupted work share."""
 
 import json
+import os
 import subprocess
 import time
 
 import psutil
-from support import BIN, snapshot
+from support import BIN, WITH_WORKERS, snapshot
 
 from corrnb.dataset.reader import Dataset
 
@@ -14,6 +15,7 @@ BUILD = ["build", "--dataset", "mine", "--no-report"]
 
 def start(project, *words, **options):
     pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
+    options.setdefault("env", os.environ | WITH_WORKERS)
     return subprocess.Popen([BIN / "corrnb", *map(str, words)], cwd=project.path, text=True, **pipes, **options)
 
 

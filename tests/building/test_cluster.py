@@ -1,12 +1,13 @@
 """A real Dask scheduler and worker processes, on loopback."""
 
 import json
+import os
 import shutil
 import subprocess
 
 import pytest
 from building.survival import BUILD, contents, staging, start, wait_for
-from support import BIN, REWIND, write_run
+from support import BIN, REWIND, WITH_WORKERS, write_run
 
 from corrnb import Refusal
 from corrnb.cli.main import main
@@ -20,7 +21,8 @@ def dask(tmp_path_factory):
 
     def run(*words):
         words = [BIN / "dask", *words, "--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
-        started.append(subprocess.Popen(words, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL))
+        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        started.append(subprocess.Popen(words, cwd=folder, env=os.environ | WITH_WORKERS, **quiet))
         return started[-1]
 
     run("scheduler", "--port", "0", "--scheduler-file", file := folder / "scheduler.json")
@@ -43,7 +45,7 @@ def test_a_cluster_gives_the_local_result_even_when_a_worker_is_killed(built, da
     local = contents(built.dataset)
     shutil.rmtree(built.dataset)
 
-    monkeypatch.setattr(cluster, "WAIT", 3)
+    monkeypatch.setattr(cluster, "WAIT", 1)
     with pytest.raises(Refusal, match="has no workers"):
         built.build(scheduler=address)
 

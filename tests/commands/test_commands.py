@@ -47,7 +47,7 @@ def in_terminal(*words, cwd):
     return process.wait(), shown.decode()
 
 
-def test_the_owner_s_command_on_a_fresh_clone_in_a_terminal(checkout):
+def test_the_owner_s_command_on_a_fresh_clone_in_a_terminal(checkout, real_workers):
     shutil.rmtree(checkout / "outputs")
     shutil.copy(ROOT / "settings.ini", checkout)
     status, shown = in_terminal(*OWNERS, "corr_v1", cwd=checkout)
@@ -145,8 +145,8 @@ def test_the_command_line_shows_a_bar_a_line_per_run_and_the_totals(checkout):
             "from corrnb.cli.main import main\ntry: main(['--help'])\nexcept SystemExit: pass",
             "numpy pandas matplotlib torch",
         ),
-        ("import corrnb; corrnb.build('mine', report=False)", "av cv2 pandas matplotlib torch"),
-        ("import corrnb.building.one_run, corrnb.report.report", "torch"),
+        ("import corrnb; corrnb.build('mine', report=False)", "av cv2 pandas matplotlib scipy torch"),
+        ("import corrnb.building.one_run, corrnb.report.report", "scipy torch"),
     ],
 )
 def test_heavy_libraries_are_not_loaded(checkout, code, heavy):
