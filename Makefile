@@ -2,25 +2,30 @@ PYTHON ?= python3
 VENV := .venv
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 BIN := $(VENV)/bin/
-KIT ?= ../shared/kit
 DOCTOR := .venv-doctor/bin/lerobot-doctor
 INSTALL := $(BIN)python -m pip install --quiet -c constraints.txt
 
-.PHONY: run setup test lab export examples bench interop proof
+.PHONY: run setup test test-source test-notebooks lab export examples bench bench-checks interop proof
 
 run: $(VENV)/base
 	$(BIN)papermill nbs/build.ipynb -p dataset corr_v1
 
 setup: $(VENV)/all
 
+# mypy uses one core, so the notebooks run beside it.
 test: $(VENV)/all
+	$(MAKE) -j2 test-source test-notebooks
+	$(BIN)pytest --numprocesses auto --dist loadfile --no-loadscope-reorder
+
+test-source: $(VENV)/all
 	$(BIN)ruff check .
 	$(BIN)ruff format --check .
 	$(BIN)mypy
 	$(BIN)lint-imports --no-cache
 	$(BIN)python tests/export_in_sync.py
+
+test-notebooks: $(VENV)/all
 	$(BIN)nbdev_test
-	$(BIN)pytest --numprocesses auto --dist loadfile
 
 lab: $(VENV)/lab
 	$(BIN)jupyter lab nbs/explore.ipynb --LabApp.news_url=None --LabApp.extension_manager=readonly \
@@ -36,14 +41,21 @@ examples: export
 	$(BIN)jupyter execute --inplace $(NBS)
 	$(BIN)nbdev-clean
 
+# The benchmarks use the conformance kit's real data where it is present, and simulated data where it is not.
+# RUNS="FOLDER …" and SOURCE=FOLDER give them runs and a LeRobot dataset of your own.
+KIT ?= ../shared/kit
+SOURCE ?= $(wildcard $(KIT)/real/lerobot/*)
+
+bench: RUNS ?= $(wildcard $(KIT)/real/runs/pi05_so101_cube_0 $(KIT)/real/runs/pi05_so101_cube_1)
 bench: $(VENV)/all .venv-lerobot-v3/ready $(DOCTOR)
 	$(BIN)python benchmarks/build.py
-	$(BIN)python benchmarks/export.py $(KIT) .venv-lerobot-v3/bin/python $(DOCTOR)
+	$(BIN)python benchmarks/export.py $(RUNS) $(if $(SOURCE),--source "$(SOURCE)") \
+		--lerobot .venv-lerobot-v3/bin/python --doctor $(DOCTOR)
 	$(BIN)python benchmarks/viewing.py
 
-.PHONY: bench-checks
+bench-checks: RUNS ?= $(wildcard $(KIT)/real/runs/pi05_so101_cube_1 $(KIT)/real/runs/pi05_droid_container)
 bench-checks: $(VENV)/all $(DOCTOR)
-	$(BIN)python benchmarks/checks.py $(KIT) --doctor $(DOCTOR)
+	$(BIN)python benchmarks/checks.py $(RUNS) --doctor $(DOCTOR)
 
 # PROOF="-p seeds 10" passes parameters to the notebook.
 proof: $(VENV)/proof

@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 from recordings import CODECS, SIZES, write_runs, write_video
-from timing import CORRNB, heading, measure, row, target
+from timing import CORRNB, heading, measure, row
 
 import corrnb
 from corrnb.building.plan import make_plan
@@ -51,20 +51,16 @@ def first_builds(folder):
             times = (f"{seconds:.1f} s" for seconds in (plain, floor, ours.wall))
             ratios = f"{gains[-1]:.2f}", f"{ours.wall / floor:.2f}"
             row(f"{size} {codec}", RUNS[size], *times, *ratios, f"{ours.cpu / RUNS[size]:.2f} s")
-    heading("Case", "Target", "Measured", "")
-    mean = statistics.geometric_mean(gains)
-    target("A first build against the plain loop, geometric mean", "at least 3×", f"{mean:.2f}×", mean >= 3)
-    target("The same, worst case", "at least 2.3×", f"{min(gains):.2f}×", min(gains) >= 2.3)
+    heading("Case", "Measured", "Compared with")
+    row("A first build, geometric mean", f"{statistics.geometric_mean(gains):.2f}× as fast", "The plain loop")
 
 
 def long_runs(folder):
     video = folder / "1080p-H.264.mp4"
     short, long = (build(write_runs(folder / f"long{n}", video, 1, n), watch=True) for n in (1, 10))
-    cores = long.cpu / long.wall
-    growth = long.wall / short.wall
-    target("One 5-minute 1080p H.264 run alone", "uses both cores", f"{cores:.2f} cores", cores > 1.5)
-    target("That run against one a tenth as long", "at most 11× the time", f"{growth:.1f}×", growth <= 11)
-    target("Peak memory of its worker", "under 500 MB", f"{long.memory:.0f} MB", long.memory < 500)
+    growth = f"{long.wall / short.wall:.1f}× the time, on {long.cpu / long.wall:.2f} cores"
+    row("One 5-minute 1080p H.264 run alone", growth, "One a tenth as long")
+    row("Peak memory of its worker", f"{long.memory:.0f} MB", "")
 
 
 def many_runs(folder):
@@ -73,16 +69,13 @@ def many_runs(folder):
     small = "--set", "image_side=320"
     roots = [write_runs(folder / f"many{n}", video, n) for n in (100, 1000)]
     hundred, thousand = (build(runs, *small, watch=True) for runs in roots)
-    growth = thousand.wall / hundred.wall
     again = build(roots[1], *small, fresh=False).wall
-    share = again / thousand.wall
-    target("1,000 runs against 100", "at most 11× the time", f"{growth:.1f}×", growth <= 11)
-    target("Peak memory of a worker over them", "under 500 MB", f"{thousand.memory:.0f} MB", thousand.memory < 500)
-    measured = f"{share:.1%} ({again:.1f} s of {thousand.wall:.0f} s)"
-    target("Nothing changed, 1,000 runs", "under 1% of the first build", measured, share < 0.01)
+    row("1,000 runs", f"{thousand.wall:.0f} s, or {thousand.wall / hundred.wall:.1f}× the time", "100 runs")
+    row("Peak memory of a worker over them", f"{thousand.memory:.0f} MB", "")
+    row("Those again, with nothing changed", f"{again:.1f} s, or {again / thousand.wall:.1%}", "Their first build")
     seconds = build(roots[1], *small, fresh=False, report=True).wall - again
     size = (folder / "datasets/many1000/report/build.html").stat().st_size / 1e6
-    target("The report of those 1,000 runs", "under 25 MB", f"{size:.1f} MB, in {seconds:.0f} s", size < 25)
+    row("The report of those 1,000 runs", f"{size:.1f} MB, in {seconds:.0f} s", "")
     shutil.rmtree(folder / "datasets/many1000")
 
 
@@ -96,8 +89,8 @@ def second_builds(folder):
         result = corrnb.build(runs.name, data_root=folder, runs_root=runs, **options)
         share = (time.perf_counter() - began) / first
         added = result.totals["steps"] - before
-        measured = f"{result.decoded:,} frames for {added:+,} steps, in {share:.0%} of the first build's time"
-        target(f"A trimming threshold {what}", "decodes only what it lacks", measured, result.decoded == max(added, 0))
+        measured = f"{result.decoded:,} frames decoded for {added:+,} steps, in {share:.0%} of the time"
+        row(f"A trimming threshold {what}", measured, "The first build")
 
 
 if __name__ == "__main__":

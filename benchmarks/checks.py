@@ -1,6 +1,7 @@
 """What each check finds, and how often it is wrong. It prints the tables of docs/checks.md.
 
-checks.py KIT [--tuning] [--only WORD] [--doctor PROGRAM]
+It uses simulated runs, and the real ones that it is given. The thresholds were tuned with `--seed 0` on the kit's
+pi05_so101_cube_0 and pi05_droid_block_in_bowl, so the figures come from another seed and its other two recordings.
 """
 
 import argparse
@@ -20,12 +21,7 @@ from corrnb.checks.across import VIEW, across_episodes, make_profile
 from corrnb.export import export_dataset
 from corrnb.simulation.demo import write_run
 
-# The thresholds were tuned on the first set, and the figures come from the second.
-TUNING = ("pi05_so101_cube_0", "pi05_droid_block_in_bowl"), 0
-HELD_OUT = ("pi05_so101_cube_1", "pi05_droid_container"), 1
 STORIES = ("clean", "corrected", "corrected_twice", "correction_cancelled")
-TRIALS = 20  # For each size, on each of the two real recordings and over the simulated ones.
-SIMULATED = 50
 
 
 def row(*cells):
@@ -60,6 +56,8 @@ def false_alarms(real, sims):
     row("Sound episodes", "Tried", "With a finding", "Which")
     row(*["---"] * 4)
     for name, results in groups.items():
+        if not results:
+            continue
         which = Counter(code for codes in results for code in codes)
         row(name, len(results), sum(map(bool, results)), ", ".join(f"`{code}` {n}" for code, n in which.items()))
     print()
@@ -94,8 +92,8 @@ def doctors_words(take, folder, doctor):
     )
 
 
-def one_run_faults(faults, real, sims, folder, doctor):
-    takes = [take for take in real for _ in range(TRIALS)] + sims[:TRIALS]
+def one_run_faults(faults, real, sims, trials, folder, doctor):
+    takes = [take for take in real for _ in range(trials)] + sims[:trials]
     exported = [*real, sims[0]] if doctor else []
     sound = [doctors_words(take, folder, doctor)[1] for take in exported]
     row(
@@ -103,8 +101,8 @@ def one_run_faults(faults, real, sims, folder, doctor):
         "Code",
         "Found in 95% from",
         f"Found of {len(takes)}, by size",
-        "As files, of 3",
-        "lerobot-doctor, of 3",
+        f"As files, of {len(exported)}",
+        f"lerobot-doctor, of {len(exported)}",
     )
     row(*["---"] * 6)
     for fault in faults:
@@ -149,18 +147,23 @@ def faults_across(sims):
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser()
-    parser.add_argument("kit", type=Path, help="the conformance kit's folder")
-    parser.add_argument("--tuning", action="store_true", help="use the recordings on which thresholds are tuned")
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("runs", nargs="*", type=Path, help="sound runs with six joints, a gripper and a top camera")
+    parser.add_argument("--seed", type=int, default=1, help="of the simulated runs")
+    parser.add_argument("--simulated", type=int, default=50, help="how many runs to simulate, at least 11")
+    parser.add_argument("--trials", type=int, default=20, help="of each size, on each real run and over the simulated")
     parser.add_argument("--only", default="", help="try only the faults whose words or codes hold this")
     parser.add_argument("--doctor", help="the lerobot-doctor program, installed elsewhere")
     given = parser.parse_args()
-    names, seed = TUNING if given.tuning else HELD_OUT
+    if given.simulated < 11:
+        parser.error("The checks across episodes need --simulated 11 or more.")
+    if not given.runs:
+        print("No real runs were given, so these figures are for simulated ones alone.\n")
     cv2.setNumThreads(1)
     with tempfile.TemporaryDirectory() as tmp:
-        real = [Take.of(given.kit / "real/runs" / name) for name in names]
-        sims = [simulated(Path(tmp), seed, number) for number in range(SIMULATED)]
+        real = [Take.of(run) for run in given.runs]
+        sims = [simulated(Path(tmp), given.seed, number) for number in range(given.simulated)]
         false_alarms(real, sims)
         chosen = [fault for fault in FAULTS if given.only in " ".join([fault.words, *fault.codes])]
-        one_run_faults(chosen, real, sims, Path(tmp), given.doctor)
+        one_run_faults(chosen, real, sims, given.trials, Path(tmp), given.doctor)
         faults_across(sims)

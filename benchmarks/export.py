@@ -1,14 +1,13 @@
-"""Export, check, clean and the recorder, on the kit's real SO-101 footage. It prints rows of docs/performance.md.
+"""Export, check, clean and the recorder. It prints rows of docs/performance.md.
 
-export.py KIT LEROBOT_PYTHON DOCTOR
+It uses the runs and the LeRobot dataset that it is given, and simulated ones in place of what it is not.
 """
 
+import argparse
 import json
 import os
 import shutil
 import statistics
-import subprocess
-import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -19,29 +18,29 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 from PIL import Image
-from timing import CORRNB, heading, measure, row, seconds, target
+from recordings import SIZES, write_runs, write_video
+from timing import CORRNB, heading, measure, row, seconds
 
 import corrnb
+from corrnb.export import export_dataset
 from corrnb.export.cleaning import write_clean
 from corrnb.settings.values import Settings
 
 HERE = Path(__file__).resolve().parent
-KIT, LEROBOT, DOCTOR = (Path(word).absolute() for word in sys.argv[1:])
-RELEASED = "b33cc2b"
 
 
-def add_runs(name, sources, **settings):
-    """Build a dataset to which these runs of the kit have been added."""
-    for source in sources:
+def add_runs(name, runs, **settings):
+    """Build a dataset to which copies of these runs have been added."""
+    for source in runs:
         run = Path(name, f"pi05_{len(list(Path(name).glob('*'))):02d}")
-        shutil.copytree(KIT / "real/runs" / f"pi05_so101_cube_{source}", run)
-        (run / f"pi05_so101_cube_{source}.json").rename(run / f"{run.name}.json")
+        shutil.copytree(source, run)
+        (run / f"{source.name}.json").rename(run / f"{run.name}.json")
     return corrnb.build(name, runs_root=name, report=False, progress=False, **settings)
 
 
-def by_lerobot(tool, source):
+def by_lerobot(python, tool, source):
     offline = {"HF_HUB_OFFLINE": "1", "HF_HOME": str(Path("hub").absolute())}
-    measure(LEROBOT, HERE / "lerobots.py", tool, source, Path(tool).absolute(), env=os.environ | offline)
+    measure(python, HERE / "lerobots.py", tool, source, Path(tool).absolute(), env=os.environ | offline)
     return float(Path(f"{tool}.seconds").read_text())
 
 
@@ -62,58 +61,53 @@ def as_a_trainer_sees(export, episode):
     return 10 * np.log10(255**2 / np.mean(errors)), 1000 * statistics.median(times)
 
 
-def first_export():
-    built = add_runs("four", [0, 1, 0, 1], fps=30)
-    Path("released").mkdir()
-    archive = subprocess.run(["git", "-C", HERE.parent, "archive", RELEASED, "corrnb", "nbs"], capture_output=True)
-    subprocess.run(["tar", "-x", "-C", "released"], input=archive.stdout, check=True)
-    measure(sys.executable, "-m", "compileall", "released")
-    export = "export", "--dataset", "four", "--out"
-    theirs = measure(CORRNB, *export, "before", env=os.environ | {"PYTHONPATH": "released"}).wall
-    ours = measure(CORRNB, *export, "after").wall
-    measured = f"{theirs / ours:.2f}× ({built.totals['steps'] / ours:.0f} steps a second)"
-    target(
-        f"A first export of {built.totals['steps']:,} steps", f"2.5× that of {RELEASED}", measured, theirs >= 2.5 * ours
-    )
-    before, after = (as_a_trainer_sees(out, built.dataset.episodes()[0]) for out in ("before", "after"))
-    target("Its pictures' PSNR", "no lower", f"{after[0]:.1f} dB against {before[0]:.1f}", after[0] >= before[0])
-    target("Reaching one at random", "no slower", f"{after[1]:.1f} ms against {before[1]:.1f}", after[1] <= before[1])
-    sizes = [sum(path.stat().st_size for path in Path(out).rglob("*.mp4")) / 1e6 for out in ("after", "before")]
-    row("Its videos", "", "{:.0f} MB against {:.0f}".format(*sizes), "")
-    writer = by_lerobot("write", built.path / "raw_episodes")
-    target("The same against LeRobot's writer", "ahead", f"{writer / ours:.1f}×", writer > ours)
-    add_runs("packed", [0, 1, 0, 1], fps=30, pictures="video")
+def first_export(given):
+    runs = (given.runs * 4)[:4]
+    built = add_runs("four", runs, fps=30)
+    ours = measure(CORRNB, "export", "--dataset", "four", "--out", "first").wall
+    steps = built.totals["steps"]
+    row(f"A first export of {steps:,} steps", f"{steps / ours:.0f} steps a second", "")
+    if given.lerobot:
+        writer = by_lerobot(given.lerobot, "write", built.path / "raw_episodes")
+        row("The same", f"{writer / ours:.1f}× as fast", "LeRobot's writer")
+    add_runs("packed", runs, fps=30, pictures="video")
     packed = measure(CORRNB, "export", "--dataset", "packed").wall
-    target("The same from `pictures = video`", "quicker", f"{ours / packed:.1f}×", packed < ours)
+    row("The same from `pictures = video`", f"{ours / packed:.1f}× as fast", "From JPEG files")
+    psnr, reach = as_a_trainer_sees("first", built.dataset.episodes()[0])
+    size = sum(path.stat().st_size for path in Path("first").rglob("*.mp4")) / 1e6
+    row("Its videos", f"{size:.0f} MB, with a PSNR of {psnr:.1f} dB", "")
+    row("Reaching one of their frames at random", f"{reach:.1f} ms", "")
 
 
-def one_more_run():
-    add_runs("fifty", [0] * 5)
-    few = measure(CORRNB, "export", "--dataset", "fifty", "--out", "few").wall
-    add_runs("fifty", [0] * 45)
-    first = measure(CORRNB, "export", "--dataset", "fifty", watch=True)
-    add_runs("fifty", [1])
-    again = measure(CORRNB, "export", "--dataset", "fifty").wall
-    measured = f"{again / first.wall:.0%} ({again:.1f} s of {first.wall:.1f} s)"
-    target("An export after one more run, among 50", "under 10% of the first", measured, again < first.wall / 10)
-    target("Exporting 50 runs against 5", "at most 11× the time", f"{first.wall / few:.1f}×", first.wall <= 11 * few)
-    target("Peak memory of an export's worker", "under 500 MB", f"{first.memory:.0f} MB", first.memory < 500)
+def one_more_run(given):
+    add_runs("many", given.runs[:1] * given.few)
+    few = measure(CORRNB, "export", "--dataset", "many", "--out", "few").wall
+    add_runs("many", given.runs[:1] * 9 * given.few)
+    first = measure(CORRNB, "export", "--dataset", "many", watch=True)
+    add_runs("many", given.runs[-1:])
+    again = measure(CORRNB, "export", "--dataset", "many").wall
+    measured = f"{first.wall:.1f} s, or {first.wall / few:.1f}× the time"
+    row(f"Exporting {10 * given.few} runs", measured, f"{given.few} runs")
+    row("Exporting them after one more run", f"{again:.1f} s, or {again / first.wall:.0%}", "Their first export")
+    row("Peak memory of an export's worker", f"{first.memory:.0f} MB", "")
 
 
-def published(count):
-    """The kit's published episode, with its two cameras, `count` times over."""
-    (source,) = (KIT / "real/lerobot").iterdir()
+def repeated(source, count):
+    """The first episode of a v2.1 dataset, `count` times over."""
     root = Path(f"theirs{count}")
-    shutil.copytree(source, root, ignore=shutil.ignore_patterns("masks"))
-    table = pq.read_table(next(source.glob("data/*/*")))
+    shutil.copytree(source / "meta", root / "meta", ignore=shutil.ignore_patterns("corrnb*"))
+    (root / "data/chunk-000").mkdir(parents=True)
+    table = pq.read_table(source / "data/chunk-000/episode_000000.parquet")
     rows = len(table)
     for number in range(count):
         for name, values in (("episode_index", [number] * rows), ("index", number * rows + np.arange(rows))):
             table = table.set_column(table.column_names.index(name), name, pa.array(values))
         pq.write_table(table, root / f"data/chunk-000/episode_{number:06d}.parquet")
-        for video in source.rglob("*.mp4"):
-            shutil.copyfile(video, root / video.relative_to(source).with_stem(f"episode_{number:06d}"))
-    listed = json.loads((source / "meta/episodes.jsonl").read_text())
+        for video in source.glob("videos/*/*/episode_000000.mp4"):
+            copy = root / video.relative_to(source).with_stem(f"episode_{number:06d}")
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(video, copy)
+    listed = json.loads((source / "meta/episodes.jsonl").read_text().splitlines()[0])
     (root / "meta/episodes.jsonl").write_text(
         "\n".join(json.dumps(listed | {"episode_index": n}) for n in range(count))
     )
@@ -128,52 +122,45 @@ def decode(path):
         return sum(1 for _ in video.decode(video=0))
 
 
-def check_and_clean():
-    few, many = (measure(CORRNB, "check", "--from", published(n), "--no-report", watch=True) for n in (2, 20))
+def check(given):
+    few, many = (
+        measure(CORRNB, "check", "--from", repeated(given.source, count), "--no-report", watch=True)
+        for count in (2, 20)
+    )
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         floor = seconds(lambda: list(pool.map(decode, Path("theirs20").rglob("*.mp4"))))
-    measured = f"{many.wall / floor:.2f}× ({many.wall:.1f} s)"
-    target("`check` of 20 episodes with two cameras", "within 1.3× of decoding", measured, many.wall <= 1.3 * floor)
-    growth = many.wall / few.wall
-    target("Those against 2", "at most 11× the time", f"{growth:.1f}×", growth <= 11)
-    target("Peak memory of a check's worker", "under 500 MB", f"{many.memory:.0f} MB", many.memory < 500)
+    row("`check` of 20 episodes", f"{many.wall:.1f} s, or {many.wall / floor:.2f}× the time", "Decoding every frame")
+    row("The same", f"{many.wall / few.wall:.1f}× the time", "2 episodes")
+    row("Peak memory of a check's worker", f"{many.memory:.0f} MB", "")
 
-    commands = [CORRNB, "check", "--from", published(4), "--tables-only"], [DOCTOR, "check", "theirs4"]
-    ours, theirs = (min(measure(*words).wall for _ in range(3)) for words in commands)
-    target(
-        "`check --tables-only` of 4",
-        "no slower than lerobot-doctor",
-        f"{ours:.2f} s against {theirs:.2f}",
-        ours <= theirs,
-    )
+    def quickest(*words):
+        return min(measure(*words).wall for _ in range(3))
 
+    ours = quickest(CORRNB, "check", "--from", repeated(given.source, 4), "--tables-only")
+    theirs = f"lerobot-doctor, {quickest(given.doctor, 'check', 'theirs4'):.2f} s" if given.doctor else ""
+    row("`check --tables-only` of 4", f"{ours:.2f} s", theirs)
+
+
+def clean(given):
+    """It cleans the datasets that `check` made."""
     options = {"trim": "none", "report": False, "progress": False}
     corrnb.clean("theirs20", "v3", format="lerobot-v3", **options)
     for version, source in (("v2.1", "theirs20"), ("v3.0", "v3")):
         checked = corrnb.check(source, drop=[3, 7], **options).dataset
         ours = min(seconds(write_clean, checked, f"{source}-clean{n}", None, Settings(), False) for n in range(3))
         copy = min(seconds(shutil.copytree, source, f"{source}-copy{n}") for n in range(3))
-        measured = f"{ours / copy:.1f}× ({ours:.2f} s)"
-        target(
-            f"`clean` that drops 2 of 20, {version}, beyond the check",
-            "within 3× of a copy",
-            measured,
-            ours <= 3 * copy,
-        )
-    corrnb.clean("theirs4", "four-v3", format="lerobot-v3", **options)
-    ours = measure(CORRNB, "clean", "--from", "four-v3", "--trim", "none", "--drop", "1", "--no-report").wall
-    theirs = by_lerobot("delete", Path("four-v3").absolute())
-    target(
-        "`clean` that drops 1 of 4, with its check, against `delete_episodes`",
-        "ahead",
-        f"{theirs / ours:.0f}×",
-        theirs > ours,
-    )
+        measured = f"{ours:.2f} s, or {ours / copy:.0f}× the time"
+        row(f"`clean` that drops 2 of 20, {version}, beyond the check", measured, "Copying the folder")
+    if given.lerobot:
+        corrnb.clean("theirs4", "four-v3", format="lerobot-v3", **options)
+        ours = measure(CORRNB, "clean", "--from", "four-v3", "--trim", "none", "--drop", "1", "--no-report").wall
+        theirs = by_lerobot(given.lerobot, "delete", Path("four-v3").absolute())
+        row("`clean` that drops 1 of 4, with its check", f"{theirs / ours:.0f}× as fast", "LeRobot's `delete_episodes`")
 
 
-def recorder():
+def recorder(given):
     """A second's pictures at a time, 30 a second, as a camera gives them."""
-    with av.open(KIT / "real/runs/pi05_so101_cube_0/recording/top.mp4") as video:
+    with av.open(given.runs[0] / "recording/top.mp4") as video:
         frames = zip(range(30), video.decode(video=0), strict=False)
         pictures = [frame.to_ndarray(width=1920, height=1080, format="rgb24") for _, frame in frames]
     calls = []
@@ -188,13 +175,35 @@ def recorder():
                 times.append(time.perf_counter() - began)
     dropped = json.loads(Path("pi05_recorded/recording/top_meta.json").read_text()).get("dropped_frames", 0)
     call, copy = statistics.median(calls), statistics.median(copies)
-    measured = f"{call / copy:.1f}× ({1000 * call:.1f} ms; {dropped} of 300 dropped)"
-    target("`Recorder.frame` at 1080p, median", "within 3× of copying the picture", measured, call <= 3 * copy)
+    measured = f"{1000 * call:.1f} ms, or {call / copy:.1f}× the time; {dropped} of 300 dropped"
+    row("`Recorder.frame` at 1080p, median", measured, "Copying the picture")
+
+
+def simulate_what_is_missing(given):
+    if not given.runs:
+        print("No runs were given, so simulated ones are used.")
+        write_video(Path("simulated.mp4"), SIZES["480p"], "H.264")
+        given.runs = sorted(write_runs(Path("simulated"), Path("simulated.mp4"), 1).iterdir())
+    if not given.source:
+        print("No LeRobot dataset was given, so an export of the first run is used.")
+        given.source = export_dataset(add_runs("one", given.runs[:1], fps=30).path, "source", progress=False).path
+
+
+def absolute(text):
+    return Path(text).absolute()
 
 
 if __name__ == "__main__":
-    heading("Case", "Target", "Measured", "")
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("runs", nargs="*", type=absolute, help="successful runs that build with the default settings")
+    parser.add_argument("--source", type=absolute, help="a LeRobot v2.1 dataset whose first episode is sound")
+    parser.add_argument("--lerobot", type=absolute, help="a Python that has LeRobot, to compare with")
+    parser.add_argument("--doctor", type=absolute, help="the lerobot-doctor program, to compare with")
+    parser.add_argument("--few", type=int, default=5, help="export this many runs, and ten times as many")
+    given = parser.parse_args()
     with tempfile.TemporaryDirectory() as tmp:
         os.chdir(tmp)
-        for part in (first_export, one_more_run, check_and_clean, recorder):
-            part()
+        simulate_what_is_missing(given)
+        heading("Case", "Measured", "Compared with")
+        for part in (first_export, one_more_run, check, clean, recorder):
+            part(given)

@@ -15,7 +15,8 @@ from PIL import Image
 
 def write(episodes, out):
     """With its default video settings, and the streaming encoder, which is its quickest way."""
-    camera = {"dtype": "video", "shape": (480, 640, 3), "names": ["height", "width", "channels"]}
+    width, height = Image.open(next(episodes.glob("*/frames/*"))).size
+    camera = {"dtype": "video", "shape": (height, width, 3), "names": ["height", "width", "channels"]}
     features = {key: {"dtype": "float32", "shape": (7,), "names": None} for key in ("observation.state", "action")}
     features["observation.images.top"] = camera
     options = {"streaming_encoding": True, "encoder_queue_maxsize": 10_000}

@@ -1,4 +1,4 @@
-"""Timing a command, and printing a row of the table of targets."""
+"""Timing a command, and printing the rows of a table."""
 
 import compileall
 import os
@@ -58,7 +58,3 @@ def heading(*cells):
     print()
     row(*cells)
     row(*["---"] * len(cells))
-
-
-def target(case, aim, measured, met):
-    row(case, aim, measured, "met" if met else "**missed**")

@@ -1,11 +1,8 @@
-"""How long one waits to look at data: an unchanged report, dragging through a raw run, and opening VQA samples.
+"""How long one waits to look at data: an unchanged report, and dragging through a raw run.
 
-Run `python benchmarks/viewing.py`, or name some of the cases `report`, `drag` and `vqa`. Each is a ratio of two things
-that are measured in the same run. The recordings are simulated.
+Run `python benchmarks/viewing.py`, or name one of the cases `report` and `drag`. The recordings are simulated.
 """
 
-import json
-import os
 import shutil
 import statistics
 import subprocess
@@ -16,26 +13,8 @@ from tempfile import TemporaryDirectory
 
 import psutil
 from explorer import DRAG, explorer_page, jupyter_lab, long_run, plain_seeks
-from PIL import Image
 from recordings import SIZES, write_runs, write_video
-from timing import heading, target
-
-ROOT = Path(__file__).resolve().parents[1]
-RELEASED = "b33cc2b"
-OPEN = """
-import sys, time
-from transformers import AutoTokenizer, CLIPImageProcessorPil
-import corrnb
-from corrnb.vqa import IMAGE_TOKEN, VQADataset
-
-assert corrnb.__file__.startswith(sys.argv[2])
-tokenizer = AutoTokenizer.from_pretrained("HuggingFaceTB/SmolLM2-135M-Instruct")
-tokenizer.add_tokens([IMAGE_TOKEN], special_tokens=True)
-processor = CLIPImageProcessorPil()
-wall, cpu = time.perf_counter(), time.process_time()
-assert len(VQADataset(sys.argv[1], tokenizer, processor)) == 100_000
-print(time.perf_counter() - wall, time.process_time() - cpu)
-"""
+from timing import heading, row
 
 
 def report(folder):
@@ -58,8 +37,8 @@ def report(folder):
     )
     first -= without
     again = with_report - without
-    measured = f"{again / first:.0%} ({again:.1f} s against {first:.1f} s)"
-    target("The report with nothing changed, 50 runs", "under 25% of the first", measured, again < first / 4)
+    measured = f"{again:.1f} s, or {again / first:.0%}"
+    row("The report with nothing changed, 50 runs", measured, f"The first report, {first:.1f} s")
 
 
 def until_idle():
@@ -83,39 +62,13 @@ def drag(folder):
                 if when != "at once":
                     until_idle()
                 ours = len({frame for milliseconds, frame in page.evaluate(DRAG, steps) if milliseconds < 5000}) / 5
-                measured = f"{ours:.0f} a second, {ours / plain:.0f}× the {plain:.1f} of decoding up to each frame"
                 case = f"Dragging through a raw 1080p run of {minutes} min, {when}"
-                target(case, "20 pictures a second", measured, ours >= 20)
-
-
-def vqa(folder):
-    """`VQADataset` on 100,000 samples, each with its own text and its own 640 × 480 JPEG file."""
-    (released := folder / RELEASED).mkdir()
-    archive = subprocess.run(["git", "-C", ROOT, "archive", RELEASED], check=True, stdout=subprocess.PIPE).stdout
-    subprocess.run(["tar", "-x", "-C", released], input=archive, check=True)
-    Image.new("RGB", (640, 480)).save(folder / "frame.jpg")
-    jpeg = (folder / "frame.jpg").read_bytes()
-    records = []
-    for number in range(100_000):
-        (folder / f"{number}.jpg").write_bytes(jpeg)
-        question = f"What is the person in photo {number} wearing?"
-        records.append({"image": str(folder / f"{number}.jpg"), "question": question, "answer": f"Uniform {number}."})
-    (folder / "many.json").write_text(json.dumps(records))
-
-    def opening(tree):
-        words = [sys.executable, "-c", OPEN, folder / "many.json", tree]
-        environment = os.environ | {"PYTHONPATH": str(tree), "TQDM_DISABLE": "1"}
-        done = subprocess.run(words, cwd=folder, env=environment, check=True, stdout=subprocess.PIPE, text=True)
-        return map(float, done.stdout.split()[-2:])
-
-    (then, then_cpu), (now, now_cpu) = opening(released), opening(ROOT)
-    measured = f"{now / then:.1%} ({now:.1f} s against {then:.1f} s; {now_cpu / then_cpu:.1%} of its CPU time)"
-    target("Opening 100,000 VQA samples", f"10% of {RELEASED}'s time", measured, now <= then / 10)
+                row(case, f"{ours:.0f} pictures a second", f"Decoding up to each frame, {plain:.1f}")
 
 
 if __name__ == "__main__":
-    cases = {case.__name__: case for case in (report, drag, vqa)}
-    heading("Case", "Target", "Measured", "")
+    cases = {case.__name__: case for case in (report, drag)}
+    heading("Case", "Measured", "Compared with")
     for name in sys.argv[1:] or cases:
         with TemporaryDirectory() as scratch:
             cases[name](Path(scratch))
