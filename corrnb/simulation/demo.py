@@ -170,7 +170,8 @@ def write_demo(folder: Path, runs: int = len(STORIES), seed: int = 0) -> list[Pa
     folder = folder.expanduser().resolve()
     if runs < 1:
         raise Refusal(f"The demo cannot have {runs} runs. Ask for 1 or more.")
-    if others := [path for path in listing(folder) if not (path.name.startswith("pi05_sim_") and is_simulated(path))]:
+    others = [path for path in listing(folder) if not (path.name.startswith("pi05_sim_") and is_simulated(path))]
+    if others:
         raise Refusal(f"{folder} holds {others[0].name}, which is not a demo run. Choose an empty folder.")
     stories = [STORIES[number % len(STORIES)] for number in range(runs)]
     names = [f"pi05_sim_{number:0{max(2, len(str(runs)))}d}_{story}" for number, story in enumerate(stories, 1)]

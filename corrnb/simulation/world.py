@@ -122,7 +122,8 @@ _THREAD = threading.local()
 
 def _renderer(size: Size) -> Any:
     made = vars(_THREAD)
-    if (key := str(size)) not in made:
+    key = str(size)
+    if key not in made:
         try:
             made[key] = mujoco.Renderer(_COMPILED, size[1], size[0], max_geom=50)
         except Exception as error:
@@ -133,8 +134,8 @@ def _renderer(size: Size) -> Any:
     return made[key]
 
 # %% ../../nbs/16_simulation/04_world.ipynb #cca79bb8
-class World:
-    """The arm at home and the block at a place that `seed` chooses."""
+class _Physics:
+    """What can be done to the world."""
 
     def __init__(self, *seed: int) -> None:
         self.data = mujoco.MjData(_COMPILED)
@@ -170,6 +171,22 @@ class World:
             renderer.update_scene(self.data, camera)
         return np.asarray(renderer.render())
 
+    def loose_parts(self) -> Floats:
+        """Where the fingers and the block are, which the joints do not tell."""
+        return np.array(self.data.qpos[6:])
+
+    def put_back(self, parts: Floats, shift: Floats | float = 0) -> None:
+        """Put the fingers and the block where `loose_parts` had them, with the block off by `shift` on the table."""
+        with self.lock:
+            self.data.qpos[6:] = parts
+            self.data.qpos[8:10] += shift
+            self.data.qvel[6:] = 0
+            mujoco.mj_forward(_COMPILED, self.data)
+
+# %% ../../nbs/16_simulation/04_world.ipynb #8ab5d366
+class World(_Physics):
+    """The arm at home and the block at a place that `seed` chooses."""
+
     @property
     def state(self) -> Floats:
         """The joints as they are, and what the gripper was last told."""
@@ -202,15 +219,3 @@ class World:
     def done(self) -> bool:
         """Whether it does with the gripper open."""
         return bool(self.data.ctrl[6] == 0) and self.in_box
-
-    def loose_parts(self) -> Floats:
-        """Where the fingers and the block are, which the joints do not tell."""
-        return np.array(self.data.qpos[6:])
-
-    def put_back(self, parts: Floats, shift: Floats | float = 0) -> None:
-        """Put the fingers and the block where `loose_parts` had them, with the block off by `shift` on the table."""
-        with self.lock:
-            self.data.qpos[6:] = parts
-            self.data.qpos[8:10] += shift
-            self.data.qvel[6:] = 0
-            mujoco.mj_forward(_COMPILED, self.data)

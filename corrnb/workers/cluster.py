@@ -81,7 +81,8 @@ def run_on_cluster(
 
         def submit(count: int) -> None:
             for item, token in islice(waiting, count):
-                running[key := f"corrnb-{uuid.uuid4().hex}"] = item
+                key = f"corrnb-{uuid.uuid4().hex}"
+                running[key] = item
                 finished.add(client.submit(_call, function, item, token, key=key))
 
         submit(_AT_ONCE)
