@@ -23,7 +23,7 @@ def wait_for(condition, seconds=120):
     deadline = time.monotonic() + seconds
     while not (found := condition()):
         assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.001)
+        time.sleep(0.005)  # Any more often, and looking would take a core from the work.
     return found
 
 

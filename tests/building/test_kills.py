@@ -15,7 +15,7 @@ import psutil
 import pytest
 from building.survival import BUILD, all_whole, contents, gone, start, wait_for
 from lerobot_data import columns, write_lerobot
-from support import REWIND, set_result, snapshot, write_run
+from support import REWIND, WITH_WORKERS, set_result, snapshot, write_run
 
 import corrnb
 from corrnb.cli.main import main
@@ -135,10 +135,8 @@ def test_a_kill_before_any_rename_loses_nothing(built):
     expected = contents(built.dataset)
     for renames in range(99):
         restore()
-        if (
-            subprocess.run([sys.executable, "-c", AT_A_RENAME, str(renames), *words], capture_output=True).returncode
-            == 0
-        ):
+        dying = [sys.executable, "-c", AT_A_RENAME, str(renames), *words]
+        if subprocess.run(dying, capture_output=True, env=os.environ | WITH_WORKERS).returncode == 0:
             break
         check_after_kill(built, "withdrawal", expected)
     assert renames == 7  # Three withdrawals, an episode in, and the dataset's three files.
