@@ -31,10 +31,9 @@ if sys.platform == "linux":
 SLOWEST = (
     "audit/test_printed_commands.py",
     "explorer/test_browser.py",
-    "commands/test_commands.py",
     "building/test_kills.py",
+    "commands/test_commands.py",
     "building/test_faults.py",
-    "explorer/test_laptop.py",
     "audit/test_report.py",
     "collect/test_runs.py",
     "collect/test_commands.py",
