@@ -4,11 +4,12 @@
 
 # %% auto #0
 __all__ = ['MAX_PIXELS', 'T', 'Use', 'HAS_SHORTCUTS', 'CAN_SKIP', 'video_stream', 'open_video', 'decoded_frames', 'read_in_order',
-           'NoShortcut', 'Packets', 'list_packets', 'Stretch', 'plan_stretches', 'share', 'read_by_shortcut', 'blaming',
-           'pixel_aspect', 'read_frames', 'count_frames']
+           'NoShortcut', 'Packets', 'list_packets', 'packets_from', 'Seeker', 'share', 'in_threads', 'read_by_shortcut',
+           'blaming', 'pixel_aspect', 'read_frames', 'count_frames']
 
 # %% ../../nbs/02_video/02_reading.ipynb #17490a2a
-from collections.abc import Callable, Iterable, Iterator
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -31,6 +32,7 @@ Use = Callable[[int, av.VideoFrame], T]
 HAS_SHORTCUTS = PYAV >= (18, 1)  # An earlier PyAV does not tell whether a video is interlaced.
 # HEVC is left out: its "unreferenced" frames may still be needed by a higher temporal layer.
 CAN_SKIP = {"h264", "mpeg4"}
+_WORTH_SEEKING = 2  # Seconds between two wanted frames, where the keyframes are not known.
 _ONE_FRAME_A_PACKET = {"h264", "hevc", "mpeg4", "libdav1d", "mjpeg"}
 # Only containers that hold their own pictures: a playlist saved as a video must not make us open other files.
 _CONTAINERS = "mov,mp4,m4a,3gp,3g2,mj2,matroska,webm,avi,mpegts,h264,hevc,m4v,ivf"
@@ -50,8 +52,8 @@ def video_stream(path: Path, **options: str) -> Iterator[Any]:
 
 # %% ../../nbs/02_video/02_reading.ipynb #cb55f8f2
 @contextmanager
-def open_video(path: Path, threads: int, reorders: int = 0) -> Iterator[tuple[Any, Any]]:
-    """The video's packets and decoder. Opening decodes a few frames, unless told how far the codec `reorders` them."""
+def open_video(path: Path, threads: int, reorders: int = 0) -> Iterator[Any]:
+    """The video's stream, for which damage is an error. Opening decodes a few frames, unless `reorders` is known."""
     with video_stream(path, **({"skip_frame": "all"} if reorders else {})) as stream:
         decoder = stream.codec_context
         if decoder.width * decoder.height > MAX_PIXELS:
@@ -61,13 +63,13 @@ def open_video(path: Path, threads: int, reorders: int = 0) -> Iterator[tuple[An
         decoder.thread_type = "AUTO"
         if reorders:
             decoder.reorder_depth = reorders
-        yield (packet for packet in stream.container.demux(stream) if packet.size), decoder
+        yield stream
 
 # %% ../../nbs/02_video/02_reading.ipynb #2f517836
-def decoded_frames(decoder: Any, packets: Iterable[Any]) -> Iterator[av.VideoFrame]:
-    """The frames of these packets, with those that the decoder still holds at the end."""
-    for packet in chain(packets, [None]):
-        yield from decoder.decode(packet)
+def decoded_frames(stream: Any) -> Iterator[av.VideoFrame]:
+    """Every frame from the start, with those that the decoder still holds at the end."""
+    for packet in chain((packet for packet in stream.container.demux(stream) if packet.size), [None]):
+        yield from stream.codec_context.decode(packet)
 
 # %% ../../nbs/02_video/02_reading.ipynb #acf6c502
 def read_in_order(path: Path, wanted: Ints, use: Use[T], threads: int = 1) -> dict[int, T]:
@@ -75,8 +77,8 @@ def read_in_order(path: Path, wanted: Ints, use: Use[T], threads: int = 1) -> di
     positions = set(wanted.tolist())
     results = {}
     position = -1
-    with open_video(path, threads) as (packets, decoder):
-        for position, frame in enumerate(decoded_frames(decoder, packets)):
+    with open_video(path, threads) as stream:
+        for position, frame in enumerate(decoded_frames(stream)):
             if position in positions:
                 if frame.is_corrupt:
                     raise unreadable(path, f"frame {position} is damaged. Restore the file, or cut that stretch")
@@ -111,14 +113,15 @@ class Packets:
 # %% ../../nbs/02_video/02_reading.ipynb #68380b50
 def list_packets(path: Path) -> Packets:
     """The packets of a video whose times can be relied on."""
-    with open_video(path, 1) as (packets, decoder):
+    with open_video(path, 1) as stream:
+        decoder = stream.codec_context
         # An interlaced video has two packets for a frame.
         if not HAS_SHORTCUTS or decoder.name not in _ONE_FRAME_A_PACKET or decoder.field_order > 1:
             raise NoShortcut
         # MPEG-4 marks "the same picture again" with a few bytes, for which the decoder gives no frame.
         least = 9 if decoder.name == "mpeg4" else 1
         rows = []
-        for packet in packets:
+        for packet in (packet for packet in stream.container.demux(stream) if packet.size):
             if packet.pts is None or packet.is_discard or packet.is_corrupt or packet.size < least:
                 raise NoShortcut
             rows.append((packet.pts, packet.is_keyframe))
@@ -128,89 +131,107 @@ def list_packets(path: Path) -> Packets:
         raise NoShortcut
     return found
 
-# %% ../../nbs/02_video/02_reading.ipynb #0fe5df03
-@dataclass(frozen=True)
-class Stretch:
-    """Packets to decode one after another, starting at a keyframe."""
+# %% ../../nbs/02_video/02_reading.ipynb #caaca6c4
+def packets_from(stream: Any, start: float, earliest: float = -math.inf) -> Iterator[Any]:
+    """The packets from a keyframe between the times `earliest` and `start`, in the stream's own units."""
+    second = 1 / stream.time_base
+    for back in (0, second, 10 * second, start + second):
+        stream.container.seek(int(max(start - back, 0)), stream=stream)
+        packets = (packet for packet in stream.container.demux(stream) if packet.size and packet.pts is not None)
+        first = next((packet for packet in packets if packet.is_keyframe and packet.pts >= earliest), None)
+        if first is not None and (first.pts <= start or back > start):
+            shown_from = first.pts
+            yield from (packet for packet in chain([first], packets) if packet.pts >= shown_from)
+            return
 
-    start: int
-    stop: int
-    wanted: dict[int, int]  # The position of each wanted frame, by its presentation time.
+# %% ../../nbs/02_video/02_reading.ipynb #a9e32af4
+@dataclass
+class Seeker:
+    """Decodes a stream towards one time after another. Times are in the stream's own units."""
 
-# %% ../../nbs/02_video/02_reading.ipynb #996d8bdd
-def plan_stretches(packets: Packets, wanted: Ints) -> list[Stretch]:
-    """The fewest packets that give the frames at the positions `wanted`."""
-    stored_at = np.argsort(packets.pts)[wanted]
-    keys = np.flatnonzero(packets.keyframe)
-    # In an open group, a frame stored after a keyframe but shown before it needs the group before.
-    by_time = np.searchsorted(packets.pts[keys], packets.pts[stored_at], side="right")
-    starts = keys[np.minimum(by_time, np.searchsorted(keys, stored_at, side="right")) - 1]
-    groups: dict[int, list[tuple[int, int]]] = {}
-    for start, at, position in zip(starts.tolist(), stored_at.tolist(), wanted.tolist(), strict=True):
-        groups.setdefault(start, []).append((at, position))
-    return [
-        Stretch(start, max(group)[0] + 1, {int(packets.pts[at]): position for at, position in group})
-        for start, group in sorted(groups.items())
-    ]
+    stream: Any
+    keys: Ints | None = None  # The keyframes' times, in order. Without them, it seeks across any long gap.
+    needed: Callable[[int], bool] | None = None  # Whether the frame at a time must not be skipped.
+    slack: float = 0  # How far a frame may be from the time that means it.
+    forgiven: tuple[type[Exception], ...] = ()  # Errors after which decoding goes on.
 
-# %% ../../nbs/02_video/02_reading.ipynb #d9898ff6
-def share(stretches: list[Stretch], parts: int) -> list[list[Stretch]]:
-    """The stretches in at most `parts` consecutive lots of about equal work."""
-    work = np.array([stretch.stop - stretch.start + len(stretch.wanted) for stretch in stretches])
-    lots = ((np.cumsum(work) - work / 2) * parts / work.sum()).astype(int).tolist()
-    return [[s for s, own in zip(stretches, lots, strict=True) if own == lot] for lot in sorted(set(lots))]
+    def __post_init__(self) -> None:
+        self._frames: Iterator[av.VideoFrame] = iter([])
+        self._fed = -math.inf  # The latest packet that the decoder has had.
+        self.frame: Any = None  # The last that came out. `None` makes the next target seek.
 
-# %% ../../nbs/02_video/02_reading.ipynb #3184cff2
-def _packets_of(stretch: Stretch, numbered: Iterator[tuple[int, Any]], held: dict[int, Any], hold_from: int) -> Any:
-    """A stretch's packets. Those from `hold_from` on stay in `held`, because open groups overlap."""
-    for at in range(stretch.start, stretch.stop):
-        if at not in held:
-            held[at] = next((packet for number, packet in numbered if number == at), None)
-        if held[at] is None:
-            raise NoShortcut
-        yield held[at] if at >= hold_from else held.pop(at)
+    def _decoded(self, packets: Iterator[Any]) -> Iterator[av.VideoFrame]:
+        decoder = self.stream.codec_context
+        self._fed = -math.inf
+        for packet in chain(packets, [None]):
+            if packet is not None:
+                self._fed = max(self._fed, packet.pts)
+                if self.needed and decoder.name in CAN_SKIP:
+                    decoder.skip_frame = "DEFAULT" if self.needed(packet.pts) else "NONREF"
+            with suppress(*self.forgiven):
+                yield from (frame for frame in decoder.decode(packet) if frame.pts is not None)
 
-# %% ../../nbs/02_video/02_reading.ipynb #45793e54
-def _wanted_frames(stretch: Stretch, packets: Any, decoder: Any, skip: bool) -> Iterator[tuple[int, av.VideoFrame]]:
-    last = -np.inf
-    for packet in chain(packets, [None]):
-        if skip and packet is not None:
-            decoder.skip_frame = "DEFAULT" if packet.pts in stretch.wanted else "NONREF"
-        for frame in decoder.decode(packet):
-            if frame.pts is None or frame.pts <= last or frame.is_corrupt:
-                raise NoShortcut
-            last = frame.pts
-            if frame.pts in stretch.wanted:
-                yield stretch.wanted[frame.pts], frame
-    decoder.flush_buffers()
+    def towards(self, time: float) -> Iterator[av.VideoFrame]:
+        """The frames on the way, up to the first that is not before `time`. A damaged video may end sooner."""
+        if self.keys is None:
+            key = -math.inf
+            far = self._fed < time - _WORTH_SEEKING / self.stream.time_base
+        else:
+            key = int(self.keys[max(np.searchsorted(self.keys, time, side="right") - 1, 0)])
+            far = self._fed < key
+        if self.frame is None or far or self.frame.pts > time + self.slack:
+            self._frames = self._decoded(
+                packets_from(self.stream, time + self.slack if self.keys is None else key, key)
+            )
+        elif self.frame.pts >= time - self.slack:
+            yield self.frame
+            return
+        self.frame = None
+        for self.frame in self._frames:  # noqa: B020
+            yield self.frame
+            if self.frame.pts >= time - self.slack:
+                return
 
-# %% ../../nbs/02_video/02_reading.ipynb #307a71cc
-def _read_stretches(path: Path, stretches: list[Stretch], use: Use[T], threads: int, reorders: int) -> dict[int, T]:
+# %% ../../nbs/02_video/02_reading.ipynb #be2bdba6
+def _read_lot(path: Path, packets: Packets, lot: Ints, use: Use[T], threads: int) -> dict[int, T]:
+    positions = dict(zip(np.sort(packets.pts)[lot].tolist(), lot.tolist(), strict=True))
     results = {}
-    held: dict[int, Any] = {}
-    with open_video(path, threads, reorders) as (packets, decoder):
-        numbered = enumerate(packets)
-        skip = threads == 1 and decoder.name in CAN_SKIP
-        for stretch, following in zip(stretches, [*stretches[1:], None], strict=True):
-            own = _packets_of(stretch, numbered, held, following.start if following else stretch.stop)
-            for position, frame in _wanted_frames(stretch, own, decoder, skip):
-                results[position] = use(position, frame)
+    last = -math.inf
+    with open_video(path, threads, packets.reorders) as stream:
+        seeker = Seeker(stream, packets.pts[packets.keyframe], positions.__contains__ if threads == 1 else None)
+        for time, position in positions.items():
+            for frame in seeker.towards(time):
+                if frame.pts is None or frame.pts <= last or frame.is_corrupt:
+                    raise NoShortcut
+                last = frame.pts
+            if last != time:
+                raise NoShortcut
+            results[position] = use(position, frame)
     return results
+
+# %% ../../nbs/02_video/02_reading.ipynb #b1553a36
+def share(packets: Packets, wanted: Ints, parts: int) -> list[Ints]:
+    """The wanted positions in at most `parts` lots of about equal size. No group is in two of them."""
+    groups = np.searchsorted(packets.pts[packets.keyframe], np.sort(packets.pts)[wanted], side="right")
+    middles = (np.searchsorted(groups, groups) + np.searchsorted(groups, groups, side="right")) / 2
+    lots = middles * parts // len(wanted)
+    return np.split(wanted, np.flatnonzero(np.diff(lots)) + 1)
+
+# %% ../../nbs/02_video/02_reading.ipynb #a13205dd
+def in_threads(read: Callable[[Any], dict[int, T]], lots: Sequence[Any]) -> dict[int, T]:
+    """The results of all the lots, each read by a thread of its own."""
+    with ThreadPoolExecutor(len(lots) or 1) as pool:
+        return {position: result for part in pool.map(read, lots) for position, result in part.items()}
 
 # %% ../../nbs/02_video/02_reading.ipynb #ffe1d8a8
 def read_by_shortcut(path: Path, wanted: Ints, use: Use[T], threads: int = 1) -> dict[int, T] | None:
     """Decode only what the wanted frames depend on; `None` where that cannot be relied on."""
-    try:
+    with suppress(NoShortcut, av.FFmpegError):
         packets = list_packets(path)
-        if wanted[-1] >= len(packets.pts):
-            return None
-        lots = share(plan_stretches(packets, wanted), threads)
-        with ThreadPoolExecutor(len(lots)) as pool:
-            parts = pool.map(lambda lot: _read_stretches(path, lot, use, threads // len(lots), packets.reorders), lots)
-            results = {position: result for part in parts for position, result in part.items()}
-    except (NoShortcut, av.FFmpegError):
-        return None
-    return results if len(results) == len(wanted) else None
+        if wanted[-1] < len(packets.pts):
+            lots = share(packets, wanted, threads)
+            return in_threads(lambda lot: _read_lot(path, packets, lot, use, threads // len(lots)), lots)
+    return None
 
 # %% ../../nbs/02_video/02_reading.ipynb #2cd1504e
 @contextmanager

@@ -9,10 +9,9 @@ __all__ = ['Contents', 'list_contents', 'read_at_times', 'Span', 'copy_between',
 import hashlib
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import chain
+from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
@@ -21,11 +20,10 @@ import numpy as np
 
 from ..arrays import Bools, Floats, Size
 from ..reasons import unreadable
-from .reading import MAX_PIXELS, T, Use, blaming, decoded_frames, video_stream
+from .reading import Seeker, T, Use, blaming, in_threads, open_video, packets_from, video_stream
 from .writing import PLAIN_MP4
 
 _SAME_TIME = 1e-4
-_WORTH_SEEKING = 2.0  # Seconds between two wanted frames.
 
 # %% ../../nbs/02_video/04_timed.ipynb #7ed142fd
 @dataclass(frozen=True)
@@ -42,10 +40,8 @@ class Contents:
 # %% ../../nbs/02_video/04_timed.ipynb #3377b8fe
 def list_contents(path: Path) -> Contents:
     """The contents of a video. Raises `LeftOut` for a bad one."""
-    with blaming(path), video_stream(path) as stream:
+    with blaming(path), open_video(path, 1) as stream:
         decoder = stream.codec_context
-        if decoder.width * decoder.height > MAX_PIXELS:
-            raise unreadable(path, f"its pictures are over the limit of {MAX_PIXELS:,} pixels. Scale the video down")
         packets = (p for p in stream.container.demux(stream) if p.size and p.pts is not None and not p.is_discard)
         pts, keyframe = (
             np.array([(p.pts, p.is_keyframe) for p in packets if not p.is_corrupt], np.int64).reshape(-1, 2).T
@@ -57,36 +53,20 @@ def list_contents(path: Path) -> Contents:
         times = pts[order].astype(np.float64) * float(stream.time_base)
         return Contents(times, keyframe[order] > 0, *format, kind if in_order else "")
 
-# %% ../../nbs/02_video/04_timed.ipynb #0eb1888c
-def _packets_from(stream: Any, start: float) -> Iterator[Any]:
-    """The packets from a keyframe at or before the time `start`."""
-    for back in (0, 1, 10, start + 1):
-        stream.container.seek(int(max(start - back, 0) / stream.time_base), stream=stream)
-        packets = (packet for packet in stream.container.demux(stream) if packet.size and packet.pts is not None)
-        first = next(packets, None)
-        if first is not None and (first.pts * stream.time_base <= start or back > start):
-            shown_from = first.pts
-            yield from (packet for packet in chain([first], packets) if packet.pts >= shown_from)
-            return
-
 # %% ../../nbs/02_video/04_timed.ipynb #45a9bff0
 def _read_lot(path: Path, lot: list[tuple[float, int]], use: Use[T]) -> dict[int, T]:
     """`use` for each time and position in `lot`, which is in time order."""
     results = {}
     with blaming(path), video_stream(path) as stream:
         stream.codec_context.thread_count = 1
-        frames: Iterator[av.VideoFrame] = iter([])
-        shown = -np.inf
+        seeker = Seeker(stream, slack=_SAME_TIME / stream.time_base)
         for time, position in lot:
-            if time - shown > _WORTH_SEEKING:
-                frames = decoded_frames(stream.codec_context, _packets_from(stream, time + _SAME_TIME))
-            while shown < time - _SAME_TIME:
-                if (frame := next(frames, None)) is None or frame.is_corrupt:
-                    raise unreadable(path, f"it is damaged at {time:.2f} s. Restore it from a copy")
-                shown = frame.time
-            if shown > time + _SAME_TIME or frame is None:
+            damaged = any(frame.is_corrupt for frame in seeker.towards(time / stream.time_base))
+            if damaged or seeker.frame is None or seeker.frame.time < time - _SAME_TIME:
+                raise unreadable(path, f"it is damaged at {time:.2f} s. Restore it from a copy")
+            if seeker.frame.time > time + _SAME_TIME:
                 raise unreadable(path, f"its frame at {time:.2f} s cannot be decoded. Restore it from a copy")
-            results[position] = use(position, frame)
+            results[position] = use(position, seeker.frame)
     return results
 
 # %% ../../nbs/02_video/04_timed.ipynb #5b18557f
@@ -95,10 +75,7 @@ def read_at_times(path: Path, times: Mapping[int, float], use: Use[T], threads: 
     wanted = sorted((time, position) for position, time in times.items())
     share = -(-len(wanted) // threads) or 1
     lots = [wanted[first : first + share] for first in range(0, len(wanted), share)]
-    with ThreadPoolExecutor(threads) as pool:
-        return {
-            at: result for part in pool.map(lambda lot: _read_lot(path, lot, use), lots) for at, result in part.items()
-        }
+    return in_threads(lambda lot: _read_lot(path, lot, use), lots)
 
 # %% ../../nbs/02_video/04_timed.ipynb #d866949c
 @dataclass(frozen=True)
@@ -123,7 +100,7 @@ def _packets_between(path: Path, start: float, end: float) -> Iterator[Any]:
         waiting: list[Any] = []
         begun = False
         first = -np.inf
-        for packet in _packets_from(stream, start):
+        for packet in packets_from(stream, Fraction(start) / stream.time_base):
             time = packet.pts * stream.time_base
             if packet.dts is not None and packet.dts * stream.time_base > end:
                 break
