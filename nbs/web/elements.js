@@ -71,11 +71,9 @@ function paint(canvas, bitmap) {
   return canvas;
 }
 
-/** A name in three parts, cut at two positions. Where room is short, the first gives up words, and then the second. */
+/** A name in three parts, cut at two positions. Where room is short, the first gives way, and then the second. */
 const nameParts = (name, first, second) =>
-  [name.slice(0, first), name.slice(first, second), name.slice(second)].map(
-    (part, at) => part && span(`cx-part${at}`, at < 2 ? wrapping(part) : part),
-  );
+  [name.slice(0, first), name.slice(first, second), name.slice(second)].map((part, at) => part && span(`cx-part${at}`, part));
 
 /** A small picture with a caption. */
 const still = (bitmap, label, caption) =>

@@ -151,7 +151,7 @@ class Player {
     this.plot.moveTo(step);
     const [stage, fate] = [look.stages[view.stage[step]], look.fates[view.fate[step]]];
     const kept = this.run.used ? "kept" : "would be kept";
-    refresh(this.caption, span("cx-name", nameParts(this.run.run, 0, this.run.run.search(/(?<=^|[_\-. ]).{0,24}$|.{24}$/u))));
+    refresh(this.caption, span("cx-name", nameParts(this.run.run, 0, this.run.run.search(/(?<=^|[_\-. ]).{1,24}$|.{1,12}$/u))));
     refresh(
       this.position,
       span("", `step ${step} / ${last}`, view.t && ` · ${seconds(view.t[step])} into the run`),
