@@ -82,7 +82,8 @@ class Rig(ABC):
         robot = self.arm.robot
         state = self.arm.read()
         now = self.now()
-        joints, measured = None, {}
+        joints = None
+        measured = {}
         if state is not None and np.isfinite(state).all():
             self.state = state
             self._heard[_ARM] = now
@@ -110,6 +111,18 @@ def _answer(future: Future[Any], policy: Policy, observation: dict[str, Any]) ->
         except Exception as error:
             future.set_exception(error)
 
+# %% ../../nbs/17_collect/02_rig.ipynb #aff8472a
+def _started(job: Callable[[], None], errors: list[Exception]) -> threading.Thread:
+    def guarded() -> None:
+        try:
+            job()
+        except Exception as error:
+            errors.append(error)
+
+    thread = threading.Thread(target=guarded, daemon=True)
+    thread.start()
+    return thread
+
 # %% ../../nbs/17_collect/02_rig.ipynb #0bcc135a
 class LiveRig(Rig):
     """A rig on the wall clock."""
@@ -131,18 +144,7 @@ class LiveRig(Rig):
             arm.close()
             raise
         jobs: list[Callable[[], None]] = [self._talk, *(partial(self._look, name) for name in arm.robot.cameras)]
-        self._threads = [self._start(partial(self._repeat, job)) for job in jobs]
-
-    def _start(self, job: Callable[[], None]) -> threading.Thread:
-        def guarded() -> None:
-            try:
-                job()
-            except Exception as error:
-                self._errors.append(error)
-
-        thread = threading.Thread(target=guarded, daemon=True)
-        thread.start()
-        return thread
+        self._threads = [_started(partial(self._repeat, job), self._errors) for job in jobs]
 
     def _repeat(self, job: Callable[[], None]) -> None:
         while not self._closed.is_set():
@@ -176,7 +178,7 @@ class LiveRig(Rig):
                 _answer(future, policy, observation)
 
         future: Future[Any] = Future()
-        self._start(in_turn)
+        _started(in_turn, self._errors)
         return future
 
     def send(self, target: Floats) -> None:
@@ -190,7 +192,7 @@ class LiveRig(Rig):
             self._target = None
             self._held = True
             self.busy = False
-        self._holding = [*filter(threading.Thread.is_alive, self._holding), self._start(self.arm.hold)]
+        self._holding = [*filter(threading.Thread.is_alive, self._holding), _started(self.arm.hold, self._errors)]
 
     def close(self) -> None:
         self._closed.set()

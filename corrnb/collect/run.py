@@ -124,7 +124,8 @@ class _Path:
                 last = np.where(robot.is_gripper, pose, last)
                 self._go(last, _GRIPPING)
             if pilot.limits.apart(pose, last) > _EXACT:
-                self._go(last := pose)
+                last = pose
+                self._go(last)
         goal = segment.path[0]
         for _ in range(round(_SETTLING * self.rig.fps)):
             self._go(goal)
@@ -144,6 +145,33 @@ def _observation(pilot: Pilot, task: str) -> dict[str, Any]:
     pictures = pilot.rig.pictures
     named = {f"{camera}_image": pictures[camera] for camera in others}
     return {"image": pictures[main], **named, "state": pilot.rig.state.astype(np.float32), "prompt": task}
+
+# %% ../../nbs/17_collect/04_run.ipynb #88bb0e88
+def _play(run: _Path, policy: Policy, driving: Driving) -> str:
+    """Play the policy's chunks, and return the mode that the operator asks for."""
+    pilot = run.pilot
+    run.begin(run.recorder.stage("model"))
+    rows: list[Floats] = []
+    answer = None
+    while True:
+        if run.rig.now() - run.segments[-1].start > driving.segment - 1e-6:
+            run.begin(run.rig.now())
+        if not rows and answer is None:
+            asked = run.rig.now()
+            answer = run.rig.ask(policy, _observation(pilot, driving.task))
+        if answer and run.rig.now() - asked > driving.patience:
+            answer.cancel()
+            raise Halt(f"The policy did not answer within {driving.patience:g} s. Going on asks it again.")
+        if answer and answer.done():
+            if error := answer.exception():
+                raise Halt(f"The policy failed: {str(error) or type(error).__name__}")
+            rows = list(pilot.limits.chunk(answer.result(), pilot.pose)[: driving.play or None])
+            answer = None
+        if rows and pilot.move(rows[0]):
+            rows.pop(0)
+        for key in pressed(run.tick("model", _TAKING_OVER)):
+            if key in _TAKING_OVER:
+                return _TAKING_OVER[key]
 
 # %% ../../nbs/17_collect/04_run.ipynb #a77a46e3
 class Run(_Path):
@@ -166,32 +194,8 @@ class Run(_Path):
             return str(ended)
 
     def model(self) -> str:
-        """Play the policy's chunks. The arm stands still while it thinks."""
-        driving, pilot = self.driving, self.pilot
-        if driving.policy is None:
-            return "wait"
-        self.begin(self.recorder.stage("model"))
-        rows: list[Floats] = []
-        answer = None
-        while True:
-            if self.rig.now() - self.segments[-1].start > driving.segment - 1e-6:
-                self.begin(self.rig.now())
-            if not rows and answer is None:
-                asked = self.rig.now()
-                answer = self.rig.ask(driving.policy, _observation(pilot, driving.task))
-            if answer and self.rig.now() - asked > driving.patience:
-                answer.cancel()
-                raise Halt(f"The policy did not answer within {driving.patience:g} s. Going on asks it again.")
-            if answer and answer.done():
-                if error := answer.exception():
-                    raise Halt(f"The policy failed: {str(error) or type(error).__name__}")
-                rows = list(pilot.limits.chunk(answer.result(), pilot.pose)[: driving.play or None])
-                answer = None
-            if rows and pilot.move(rows[0]):
-                rows.pop(0)
-            for key in pressed(self.tick("model", _TAKING_OVER)):
-                if key in _TAKING_OVER:
-                    return _TAKING_OVER[key]
+        """Let the policy drive, if there is one."""
+        return _play(self, self.driving.policy, self.driving) if self.driving.policy is not None else "wait"
 
     def wait(self) -> str:
         """Stand still. Hands may be in the picture."""
@@ -213,7 +217,8 @@ class Run(_Path):
             self.pilot.message = "This is the start of the run."
         while self.further and self.segments:
             self.further -= 1
-            start, finished = self.segments[-1].start, False
+            start = self.segments[-1].start
+            finished = False
             try:
                 finished = self.retrace()
             finally:
@@ -222,7 +227,8 @@ class Run(_Path):
 
     def correct(self) -> str:
         """Follow the operator, who then accepts or cancels what they did."""
-        self.begin(start := self.recorder.stage("correct"))
+        start = self.recorder.stage("correct")
+        self.begin(start)
         accepted = finished = True
         try:
             accepted = _follow_operator(self)
@@ -252,9 +258,8 @@ def _follow_operator(run: _Path) -> bool:
                 else:
                     page += given == MORE_JOINTS
                     wanted = pilot.limits.in_range(jogged(target, given, robot, page))
-                    if pilot.limits.apart(wanted, pilot.sent if pilot.moving else pilot.pose) <= max(
-                        pilot.limits.step, JOG
-                    ):
+                    ahead = pilot.limits.apart(wanted, pilot.sent if pilot.moving else pilot.pose)
+                    if ahead <= max(pilot.limits.step, JOG):
                         target = wanted
             pilot.move(target)
         except Halt as halt:

@@ -8,9 +8,8 @@ __all__ = ['SIMULATED_RUNS', 'check_run', 'collect']
 # %% ../../nbs/17_collect/10_session.ipynb #bb2a054c
 import math
 import time
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
@@ -82,7 +81,8 @@ def _between_runs(pilot: Pilot, home: Floats | None) -> str:
 
 # %% ../../nbs/17_collect/10_session.ipynb #50c2c86b
 def _record(pilot: Pilot, recorder: Recorder, driving: Driving, mode: str) -> None:
-    outcome, reason = "aborted", None
+    outcome = "aborted"
+    reason = None
     try:
         pilot.recorder = recorder
         recorder.stage("wait")
@@ -125,6 +125,42 @@ def _default_policy(arm: Arm) -> Policy | None:
     from corrnb.simulation.task import FlawedPolicy
 
     return FlawedPolicy(arm.world)
+
+# %% ../../nbs/17_collect/10_session.ipynb #062c9cf5
+def _server(address: str) -> Any:
+    require("collect", "websockets", "msgpack")
+    from corrnb.collect.openpi import OpenPiPolicy
+
+    return OpenPiPolicy(address)
+
+
+def _screen(robot: Robot, settings: Settings) -> Any:
+    require("collect", "websockets")
+    from corrnb.collect.screen import Screen
+
+    screen = Screen(robot, settings.seam_scene_levels)
+    screen.open()
+    return screen
+
+# %% ../../nbs/17_collect/10_session.ipynb #d6a344b7
+def _runs_root(out: str | Path | None, arm: Arm, settings: Settings) -> Path:
+    if out or arm.simulated or not settings.runs_root:
+        root = Path(out or Path(settings.data_root, SIMULATED_RUNS if arm.simulated else DEFAULT_RUNS))
+        root.mkdir(parents=True, exist_ok=True)
+        return root
+    root = Path(settings.runs_root)
+    if not root.is_dir():
+        raise Refusal(f"The runs root {root} is not a folder. Plug in the drive, or correct runs_root.")
+    return root
+
+# %% ../../nbs/17_collect/10_session.ipynb #75300d63
+def _report(pilot: Pilot, folder: Path, settings: Settings, progress: bool) -> None:
+    try:
+        pilot.checks = check_run(folder, settings)
+    except Exception as error:
+        pilot.checks = f"{folder.name} could not be checked: {error!r}"
+    if progress:
+        print(pilot.checks, flush=True)
 
 # %% ../../nbs/17_collect/10_session.ipynb #d390a8b6
 def collect(
@@ -171,14 +207,9 @@ def collect(
     if not arm.robot.cameras:
         raise Refusal("A run needs a camera, and this arm has none. Give it one.")
     loaded = load_settings(DEFAULT_DATASET, settings)
-    usual = Path(loaded.data_root, SIMULATED_RUNS if arm.simulated else DEFAULT_RUNS)
-    root = Path(out or (not arm.simulated and loaded.runs_root) or usual)
-    if not out and loaded.runs_root and not arm.simulated and not root.is_dir():
-        raise Refusal(f"The runs root {root} is not a folder. Plug in the drive, or correct runs_root.")
-    root.mkdir(parents=True, exist_ok=True)
+    root = _runs_root(out, arm, loaded)
     described = _described(arm.robot)
     for_checks = Settings(**loaded.of(Stepping, RunChecks), **described)
-    say: Callable[[str], None] = (lambda text: print(text, flush=True)) if progress else lambda text: None
     folders: list[Path] = []
     with ExitStack() as stack:
         if isinstance(policy, str):
@@ -191,16 +222,8 @@ def collect(
         operator = operator or stack.enter_context(closing(_screen(arm.robot, loaded)))
         pilot = Pilot(rig, operator, Limits(arm.robot, arm.ranges, speed / loaded.fps, leap))
         stack.callback(pilot.hold)
-
-        def report(folder: Path) -> None:
-            try:
-                pilot.checks = check_run(folder, for_checks)
-            except Exception as error:  # The run is safe on the drive, and the next may have begun.
-                pilot.checks = f"{folder.name} could not be checked: {error!r}"
-            say(pilot.checks)
-
         home = None
-        try:
+        with suppress(Stopped):
             while not runs or len(folders) < runs:
                 number, folder = _next_run(root, arm)
                 arm.new_scene(number)
@@ -214,23 +237,5 @@ def collect(
                 _record(pilot, recorder, driving, mode)
                 if check:
                     pilot.checks = f"Checking {folder.name}…"
-                    checker.submit(report, folder)
-        except Stopped:
-            pass
+                    checker.submit(_report, pilot, folder, for_checks, progress)
     return folders
-
-# %% ../../nbs/17_collect/10_session.ipynb #062c9cf5
-def _server(address: str) -> Any:
-    require("collect", "websockets", "msgpack")
-    from corrnb.collect.openpi import OpenPiPolicy
-
-    return OpenPiPolicy(address)
-
-
-def _screen(robot: Robot, settings: Settings) -> Any:
-    require("collect", "websockets")
-    from corrnb.collect.screen import Screen
-
-    screen = Screen(robot, settings.seam_scene_levels)
-    screen.open()
-    return screen

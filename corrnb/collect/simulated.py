@@ -143,7 +143,9 @@ class ScriptedOperator:
     def _watch(self) -> Generator[Input, None, None]:
         world = self.world
         start = world.block
-        nearest, stalled, empty, lifted = np.inf, 0, 0, world.held
+        nearest = np.inf
+        stalled = empty = 0  # Ticks with no progress, and with nothing in a closed gripper.
+        lifted = world.held
         while self._view.mode == "model" and not world.done:
             if world.held and not lifted:
                 nearest, lifted = np.inf, True

@@ -154,7 +154,8 @@ def as_text(value: Any, field: str) -> str:
 # %% ../../nbs/13_models/02_manifests.ipynb #a894835f
 def _messages(record: dict[str, Any], answers: bool) -> list[Any]:
     """The values of a conversation's messages: a question, its answer, the next question, and so on."""
-    messages, name = record["conversations"], repr(record.get("id", record.get("image")))
+    messages = record["conversations"]
+    name = repr(record.get("id", record.get("image")))
     if not isinstance(messages, list) or not all(isinstance(message, dict) for message in messages):
         raise BadSample("not a conversation", f'Record {name} needs a list of {{"from": …, "value": …}}.')
     messages = [{key.strip().lower(): value for key, value in message.items()} for message in messages]
@@ -174,7 +175,8 @@ def as_turns(values: Sequence[Any], answers: bool = True) -> tuple[Turn, ...]:
     for at in range(0, len(values), 2):
         unread = not answers and at + 2 == len(values)
         turns.append(Turn(as_text(values[at], "question"), "" if unread else as_text(values[at + 1], "answer")))
-    if len(turns) > 1 and (length := sum(len(text) for turn in turns for text in turn)) > TEXT_LIMIT:
+    length = sum(map(len, chain.from_iterable(turns))) if len(turns) > 1 else 0
+    if length > TEXT_LIMIT:
         raise BadSample("conversation too long", f"It has {length:,} characters. Shorten it to {TEXT_LIMIT:,}.")
     return tuple(turns)
 
@@ -190,7 +192,8 @@ def find_picture(value: Any, folders: Sequence[str]) -> str:
     written = as_text(value, "image")
     for tidy in _spellings(written):
         for folder in folders:
-            if os.path.isfile(path := tidy if tidy.startswith("/") else f"{folder}/{tidy}"):  # noqa: PTH113
+            path = tidy if tidy.startswith("/") else f"{folder}/{tidy}"
+            if os.path.isfile(path):  # noqa: PTH113
                 return path
     if re.match(r"(https?|s3|gs)://|data:", tidy):
         raise BadSample("picture not found", f"{written!r:.100} is an address. Save the picture and give its path.")
@@ -292,7 +295,8 @@ def prompt_warnings(manifest: Manifest) -> list[str]:
         if key != "system_prompt":
             unused[key] = sum(str(one.record[key]).strip() not in "\n".join(_texts(one)) for one in holders)
     found = [encoding_warning(manifest.path, chain.from_iterable(map(_texts, manifest.samples)))]
-    if named := ", ".join(f"{key!r} ({counted(count, 'sample')})" for key, count in unused.items() if count):
+    named = ", ".join(f"{key!r} ({counted(count, 'sample')})" for key, count in unused.items() if count)
+    if named:
         found.append(
             f"{manifest.path.name} has keys that look meant for the prompt, and the model never sees them: {named}. "
             "Put their text into the question or the conversation, or into system_prompt."

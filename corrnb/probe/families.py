@@ -29,6 +29,24 @@ Output = Mapping[str, Any]
 def area(size: Size) -> int:
     return size[0] * size[1]
 
+# %% ../../nbs/15_probe/01_families.ipynb #04f36bf4
+def _changes(row: "Measurement") -> list[str]:
+    if row.error:
+        return ["refused" if row.source else "unreadable"]
+    after = row.scaled or row.resized
+    if not (row.source and after):
+        return []
+    moved = max(abs(after[0] - row.source[0]), abs(after[1] - row.source[1]))
+    if not moved:
+        found = [] if row.lost else ["unchanged"]
+    elif row.grid_thw and row.cell and moved <= row.cell / 2:
+        found = ["rounded"]
+    else:
+        found = ["enlarged" if area(after) > area(row.source) else "shrunk"]
+    if (ratio := row.ratio) and max(ratio) > STRETCH * min(ratio):
+        found.append("stretched")
+    return [*found, "cropped"] if row.lost else found
+
 # %% ../../nbs/15_probe/01_families.ipynb #47239c2b
 @dataclass(frozen=True)
 class Measurement:
@@ -68,21 +86,7 @@ class Measurement:
     @property
     def changes(self) -> list[str]:
         """Which of `CHANGES` happen to the picture."""
-        if self.error:
-            return ["refused" if self.source else "unreadable"]
-        after = self.scaled or self.resized
-        if not (self.source and after):
-            return []
-        moved = max(abs(after[0] - self.source[0]), abs(after[1] - self.source[1]))
-        if not moved:
-            found = [] if self.lost else ["unchanged"]
-        elif self.grid_thw and self.cell and moved <= self.cell / 2:
-            found = ["rounded"]
-        else:
-            found = ["enlarged" if area(after) > area(self.source) else "shrunk"]
-        if (ratio := self.ratio) and max(ratio) > STRETCH * min(ratio):
-            found.append("stretched")
-        return [*found, "cropped"] if self.lost else found
+        return _changes(self)
 
     def convert(self, coordinates: ArrayLike, start: str, end: str) -> Floats:
         """Move points `(x, y)` or boxes `(x0, y0, x1, y1)`, or arrays of either, between two of `SPACES`.

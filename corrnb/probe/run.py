@@ -33,8 +33,8 @@ from ..models.pictures import embedded
 from ..models.processors import MODEL_FILE, PROCESSOR_FILE, Config, find_config, whole_number
 from ..pages import Section, image, png, render, save_page
 from .families import CHANGES, Measurement, Qwen, area
-from .pictures import Picture, Source, collect
-from .runner import RESIZED_LIMIT, Budget, Runner, Trial, limited, plan_budget, start, try_ways
+from .pictures import PictureSource, ProbedPicture, collect
+from .runner import RESIZED_LIMIT, BudgetPlan, Runner, Trial, limited, plan_budget, start, try_ways
 
 DEFAULT_MODEL = "Qwen/Qwen3-VL-8B-Instruct"
 FORMAT = 1
@@ -55,10 +55,10 @@ class Probe:
     images: list[Measurement]
     bounds: list[Measurement]
     notes: list[str]
-    budget: Budget | None
+    budget: BudgetPlan | None
     boxes: str | None  # The space in which the model gives boxes: "1000" or "resized".
     trials: list[Trial] = field(compare=False)
-    pictures: list[Picture] = field(compare=False)
+    pictures: list[ProbedPicture] = field(compare=False)
     runner: Runner = field(compare=False)
     limits_code: str | None = field(default=None, kw_only=True)  # The Python that applied the user's limits.
 
@@ -113,7 +113,7 @@ class Probe:
         return report([self])._repr_html_()
 
 # %% ../../nbs/15_probe/05_probe.ipynb #bc726447
-def _measure(runner: Runner, pictures: Sequence[Picture]) -> list[Measurement]:
+def _measure(runner: Runner, pictures: Sequence[ProbedPicture]) -> list[Measurement]:
     counts = Counter(picture.size for picture in pictures if picture.size)
     chosen = [picture.size for picture in pictures if picture.named and picture.size]
     chosen += [size for size, _ in counts.most_common(4)]
@@ -146,7 +146,9 @@ def _box_space(config: Config) -> str | None:
     return None
 
 # %% ../../nbs/15_probe/05_probe.ipynb #c3d5b359
-def _probe_one(config: Config, pictures: list[Picture], low: int | None, high: int | None, budget: int | None) -> Probe:
+def _probe_one(
+    config: Config, pictures: list[ProbedPicture], low: int | None, high: int | None, budget: int | None
+) -> Probe:
     runner = start(config)
     attributes = _attributes(runner)
     trials = []
@@ -184,7 +186,7 @@ def probe_each(models: Sequence[str | Path], images: Any, sizes: Any, *limits: i
 # %% ../../nbs/15_probe/05_probe.ipynb #ba6fc30f
 def probe(
     model: str | Path = DEFAULT_MODEL,
-    images: Source | Iterable[Source] = (),
+    images: PictureSource | Iterable[PictureSource] = (),
     sizes: str | Size | Iterable[str | Size] = (),
     *,
     min_pixels: int | None = None,  # Qwen enlarges pictures that have fewer pixels.
@@ -248,7 +250,7 @@ def terminal_text(results: Sequence[Probe]) -> str:
     return str(_render("probe/report.txt", results, aligned=_aligned, printable=printable)).strip()
 
 # %% ../../nbs/15_probe/05_probe.ipynb #de4f7ec4
-def _examples(result: Probe) -> Iterator[tuple[Picture, Image.Image]]:
+def _examples(result: Probe) -> Iterator[tuple[ProbedPicture, Image.Image]]:
     usable = {at: found for at, found in enumerate(result.images) if not found.error}
     lost = {at: found.lost for at, found in usable.items()}
     shrunk = {at: area(row.source or (1, 1)) / area(row.scaled or row.resized or (1, 1)) for at, row in usable.items()}
@@ -266,9 +268,11 @@ def _versions(result: Probe, source: Image.Image) -> Iterator[tuple[str, Measure
     """Each way in which the model might see `source`: its name, measurement, rebuilt pictures and pixels."""
     found, parts = result.runner.see(source)
     ways = {"direct": (found, parts)}
-    if result.trials and (size := to_multiples_of_28(source.size)) not in (source.size, found.resized):
+    size = to_multiples_of_28(source.size)
+    if result.trials and size not in (source.size, found.resized):
         ways["pre-resize"] = result.runner.see(source.resize(size, Image.Resampling.BICUBIC))
-    if result.budget and (runner := result.budget.runner) and runner.estimate(source.size) != found:
+    runner = result.budget.runner if result.budget else None
+    if runner and runner.estimate(source.size) != found:
         ways["budget"] = runner.see(source)
     for way, (after, seen) in ways.items():
         if parts and seen:

@@ -177,7 +177,7 @@ class Seeker:
             key = -math.inf
             far = self._fed < time - _WORTH_SEEKING / self.stream.time_base
         else:
-            key = int(self.keys[max(np.searchsorted(self.keys, time, side="right") - 1, 0)])
+            key = int(self.keys[max(int(np.searchsorted(self.keys, time, side="right")) - 1, 0)])
             far = self._fed < key
         if self.frame is None or far or self.frame.pts > time + self.slack:
             self._frames = self._decoded(

@@ -33,7 +33,7 @@ from corrnb.models.manifest import (
 )
 from ..models.pictures import UnreadablePicture, open_picture, picture_size
 from ..models.processors import has_grid, is_whole, whole_number
-from .tensors import Seen, Vision, as_tensors, picture_tensors
+from .tensors import ProcessedPicture, Vision, as_tensors, picture_tensors
 from .tokens import QWEN_IMAGE_TOKEN, SYSTEM_PROMPT, Encoder, Tokens
 
 Item = dict[str, torch.Tensor]
@@ -117,7 +117,7 @@ class Preparer:
         if lost := tokens.overflow(self.max_length, extra):
             found.cut.append(Problem(sample.position, "answer cut", f"It loses {lost} of its {length} tokens."))
 
-    def see(self, path: str) -> Seen:
+    def see(self, path: str) -> ProcessedPicture:
         """A picture's file as the model gets it."""
         min_side = self.vision.min_side(picture_size(path)) if self.reduced_decode else None
         return self.vision.see(open_picture(path, min_side=min_side))
@@ -181,15 +181,19 @@ class VQADataset(torch.utils.data.Dataset[Item]):
         for_inference: bool = False,
         reduced_decode: bool = False,
     ) -> None:
-        self.tokenizer, self.image_processor, self.max_length = tokenizer, image_processor, max_length
+        self.tokenizer = tokenizer
+        self.image_processor = image_processor
+        self.max_length = max_length
         options = (system_prompt, image_token, image_tokens, reduced_decode)
         self._preparer = Preparer(tokenizer, image_processor, max_length, *options, answers=not for_inference)
         with _uncollected():
             manifest = read_manifest(manifest_path, image_root=image_root, answers=not for_inference)
             found = self._preparer.survey(manifest, every_length=False)
-        self._path, self._folders = manifest.path, manifest.folders
+        self._path = manifest.path
+        self._folders = manifest.folders
         self.samples = [sample.record for sample in found.good]
-        self.skipped, self.cut = found.bad, found.cut
+        self.skipped = found.bad
+        self.cut = found.cut
 
         for message in found.warnings:
             warnings.warn(message, stacklevel=2)

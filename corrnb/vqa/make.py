@@ -295,7 +295,8 @@ def _check_place(out: Path, dataset: Dataset) -> None:
     check_format(out / INFO, info or {})
     ours = info.get("digests", {}) if info else {}
     foreign = [out / INFO] if info is not None and "digests" not in info else []
-    foreign += [path for split in SPLITS if fingerprint(path := out / f"{split}.json") not in (None, ours.get(split))]
+    manifests = {out / f"{split}.json": ours.get(split) for split in SPLITS}
+    foreign += [path for path, digest in manifests.items() if fingerprint(path) not in (None, digest)]
     if foreign:
         raise Refusal(f"{foreign[0]} was edited or was not made here. Move it, or choose another folder with --out.")
 

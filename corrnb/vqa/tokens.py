@@ -140,8 +140,9 @@ class Tokens:
 
     def overflow(self, max_length: int, extra: int = 0) -> int:
         """How many tokens are cut once the pictures have added `extra`. Raises `BadSample`."""
-        prompt, length = self.prompt + extra, len(self.ids) + extra
-        if prompt + (length > prompt) > max_length:
+        prompt = self.prompt + extra
+        length = len(self.ids) + extra
+        if min(prompt + 1, length) > max_length:  # An answer must keep a token.
             raise BadSample(
                 "prompt too long",
                 f"The prompt takes {prompt} tokens and max_length is {max_length}. "
@@ -189,6 +190,34 @@ class Splicer:
         ids += [token for piece in rest for token in self._continuation(piece)]
         return ids if continued or ids[:1] == self._bos else self._bos + ids
 
+# %% ../../nbs/14_vqa/01_tokens.ipynb #015d062e
+def _prompt(
+    chat: Chat, splicer: Splicer, system: str, turns: Turns, cut: str, mark: str
+) -> tuple[str, list[int], list[range]]:
+    """The text and the ids of the prompt for the last answer, and the earlier answers' places among the ids."""
+    earlier = [(texts, answer.replace(answer.strip(), mark + answer.strip() + mark, 1)) for texts, answer in turns[:-1]]
+    parts = chat.render(system, [*earlier, turns[-1]], "").split(mark)
+    if len(parts) != 2 * len(earlier) + 1:
+        raise BadSample("turns lost", "The chat template drops or repeats an answer. Give each turn a record.")
+    text = "".join(parts)
+    learnt = []
+    for at, turn in enumerate(earlier):
+        before, answer, after = chat.render(system, [turn]).split(mark)
+        # What stands between the prompt and the mark is learnt too, such as a space after "Assistant:".
+        gap = before.removeprefix(chat.render(system, [turn], ""))
+        leads = (gap, turn[1].partition(mark)[0])
+        lead = next((one for one in leads if one != before and gap.endswith(one) and parts[2 * at].endswith(one)), "")
+        parts[2 * at] = parts[2 * at].removesuffix(lead)
+        parts[2 * at + 1] = lead + answer
+        learnt.append(splicer.pieces(lead + answer + after, cut, continued=True))
+    ids = splicer.pieces(parts[0], cut)
+    answers = []
+    for alone, answer, context in zip(learnt, parts[1::2], parts[2::2], strict=True):
+        more = splicer.pieces(answer + context, cut, continued=True)
+        answers.append(range(len(ids), len(ids) + len(os.path.commonprefix([alone, more]))))
+        ids += more
+    return text, ids, answers
+
 # %% ../../nbs/14_vqa/01_tokens.ipynb #801b8851
 class Encoder:
     """Encodes conversations for one tokenizer or whole processor."""
@@ -224,35 +253,6 @@ class Encoder:
                 stacklevel=stacklevel,
             )
 
-    def _prompt(self, system: str, turns: Turns, cut: str, mark: str) -> tuple[str, list[int], list[range]]:
-        """The text and the ids of the prompt for the last answer, and the earlier answers' places among the ids."""
-        earlier = [
-            (texts, answer.replace(answer.strip(), mark + answer.strip() + mark, 1)) for texts, answer in turns[:-1]
-        ]
-        parts = self.chat.render(system, [*earlier, turns[-1]], "").split(mark)
-        if len(parts) != 2 * len(earlier) + 1:
-            raise BadSample("turns lost", "The chat template drops or repeats an answer. Give each turn a record.")
-        text = "".join(parts)
-        learnt = []
-        for at, turn in enumerate(earlier):
-            before, answer, after = self.chat.render(system, [turn]).split(mark)
-            # What stands between the prompt and the mark is learnt too, such as a space after "Assistant:".
-            gap = before.removeprefix(self.chat.render(system, [turn], ""))
-            leads = (gap, turn[1].partition(mark)[0])
-            lead = next(
-                (one for one in leads if one != before and gap.endswith(one) and parts[2 * at].endswith(one)), ""
-            )
-            parts[2 * at] = parts[2 * at].removesuffix(lead)
-            parts[2 * at + 1] = lead + answer
-            learnt.append(self._splicer.pieces(lead + answer + after, cut, continued=True))
-        ids = self._splicer.pieces(parts[0], cut)
-        answers = []
-        for alone, answer, context in zip(learnt, parts[1::2], parts[2::2], strict=True):
-            more = self._splicer.pieces(answer + context, cut, continued=True)
-            answers.append(range(len(ids), len(ids) + len(os.path.commonprefix([alone, more]))))
-            ids += more
-        return text, ids, answers
-
     def encode(self, turns: Sequence[Turn], pictures: int = 1, system_prompt: str | None = None) -> Tokens:
         """The conversation, or its prompt if the last answer is empty. Raises `BadSample`."""
         system = system_prompt or self.system_prompt or ""
@@ -263,7 +263,7 @@ class Encoder:
         system = guard(system)
         questions = placed([turn.question for turn in turns], pictures, self.image_token)
         safe = [(list(map(guard, texts)), guard(turn.answer)) for texts, turn in zip(questions, turns, strict=True)]
-        prompt_text, prompt, answers = self._prompt(system, safe, cut, mark)
+        prompt_text, prompt, answers = _prompt(self.chat, self._splicer, system, safe, cut, mark)
         ids = prompt
         fixed = len(prompt)
         if turns[-1].answer:

@@ -134,7 +134,7 @@ class Trimming {
     const file = unsaved.file?.split("/").at(-1);
     const save = action(`Save to ${file}`, `Write these lines into the dataset's section of ${unsaved.file}`, () => this.save());
     const saved = Object.values(values).map(plainly).join() === this.saved && div("cx-muted", `Saved to ${file}.`);
-    put(this.keep, lines.length ? div("cx-bar", html("pre", { class: "cx-grow" }, lines.join("\n")), save) : saved);
+    put(this.keep, lines.length ? div("cx-bar", html("pre", { class: "cx-grow" }, wrapping(lines.join("\n"))), save) : saved);
   }
 
   async save() {

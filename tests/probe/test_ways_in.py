@@ -16,12 +16,12 @@ from corrnb.probe import probe, save_report
 NOTEBOOK = ROOT / "nbs/probe.ipynb"
 
 
-def test_json_is_one_object_in_the_order_given(models, tmp_path):
+def test_json_is_one_object_in_the_order_given(models, tmp_path, monkeypatch, capfd):
+    monkeypatch.chdir(tmp_path)
     Image.new("RGBA", (640, 360)).save(tmp_path / "é.png")
     arguments = "--size", "20x5000", "--image", "é.png", "--size", "1x1", "--json"
-    done = command("corrnb", "probe", "--model", models / "qwen3", *arguments, cwd=tmp_path)
-    assert done.returncode == 0, done.stderr
-    rows = json.loads(done.stdout)["images"]
+    assert main(["probe", "--model", str(models / "qwen3"), *arguments]) == 0
+    rows = json.loads(capfd.readouterr().out)["images"]
     assert [(row["source"], row["tokens"], "error" in row) for row in rows] == [
         ([640, 360], 220, False),
         ([20, 5000], None, True),
@@ -78,7 +78,8 @@ def test_papermill_writes_a_page_that_shows_names_as_text(models, tmp_path):
     if not (chromium := shutil.which("chromium")):
         pytest.skip("no browser to open the page in")
     with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=chromium, args=["--disable-background-networking"]).new_page()
+        flags = ["--disable-background-networking", "--disable-gpu", "--disable-software-rasterizer"]
+        page = playwright.chromium.launch(executable_path=chromium, args=flags).new_page()
         requests = []
         page.on("request", lambda request: requests.append(request.url))
         page.goto((folder / "report.html").as_uri())
