@@ -461,8 +461,7 @@ def test_run_all_builds_the_demo_in_a_fresh_clone_and_is_legible_in_both_themes(
             expect(page.locator("#jupyterlab-splash")).to_have_count(0)
             assert page.evaluate(CONTRAST) >= 4.5
             assert all(page.locator(".corrnb, .jp-RenderedHTML:has(.corrnb)").evaluate_all(WHOLLY_SHOWN))
-            assert not any(name.evaluate(BROKEN_WORDS) for name in page.locator(".runs td:first-child").all())
-            (tmp_path / "text").write_text(page.locator(".jp-Notebook:visible").inner_text())
+            assert page.locator(".corrnb .runs").evaluate(BROKEN_WORDS) == []
             page.locator(".corrnb .runs").evaluate("table => table.scrollIntoView()")
             page.screenshot(path=tmp_path / f"{scheme}.png")
     finally:
