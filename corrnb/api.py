@@ -28,7 +28,7 @@ from .reasons import Code, Finding, LeftOut, Reason
 from .recording.layout import episode_number
 from .report.kept import mark_outdated, renew_report
 from .running.plugin import OUR_ERROR
-from .settings.load import dataset_name, load_settings, name_after, passed_over, task_warning
+from .settings.load import dataset_name, load_settings, misread_task, name_after, passed_over
 from .settings.values import DEFAULT_DATASET, Columns, Settings
 
 if TYPE_CHECKING:
@@ -223,7 +223,7 @@ def build(
     runs = [str(one) for one in run] if isinstance(run, list | tuple | set) else [str(run)] if run else []
     command = _command(name, runs, settings, given)
     built = build_dataset(
-        name, loaded, runs, force, command, progress, _write_demo, task_warning(loaded.task, settings)
+        name, loaded, runs, force, command, progress, _write_demo, misread_task(loaded.task, settings)
     )
     mark_outdated(built.dataset)
     result = replace(BuildResult(**vars(built)), notices=(*passed_over(name, settings), *built.notices))

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Literal, NotRequired, Self, TypedDict
 
 from .arrays import Floats
+from .catalogue import CHECKS
 from .errors import counted
 
 # %% ../nbs/01_base/04_reasons.ipynb #bba12295
@@ -91,20 +92,31 @@ class Finding(TypedDict):
     camera: NotRequired[str]  # Which camera it is about, in a run that has several.
 
 # %% ../nbs/01_base/04_reasons.ipynb #7b1e72db
-def finding(code: str, message: str, t: float | None = None, value: float | None = None, fail: bool = False) -> Finding:
-    """A finding with plain, rounded numbers."""
+def finding(
+    code: str,
+    what: str,
+    t: float | None = None,
+    value: float | None = None,
+    fail: bool = False,
+    case: str = "",
+    **words: object,
+) -> Finding:
+    """A finding with plain, rounded numbers. `what` happened is followed by the check's advice for the `case`."""
     t, value = (None if x is None else round(float(x), 3) for x in (t, value))
+    message = f"{what} {CHECKS[code].advice[case].format(**words)}"
     return Finding(code=code, severity="fail" if fail else "warn", t=t, value=value, message=message)
 
 # %% ../nbs/01_base/04_reasons.ipynb #9c956c82
-def worst(code: str, values: Floats, times: Floats, warn: float, fail: float, noun: str, message: str) -> list[Finding]:
+def worst(
+    code: str, values: Floats, times: Floats, warn: float, fail: float, noun: str, message: str, case: str = ""
+) -> list[Finding]:
     """The finding for the largest value above `warn`, if any. `message` may use `{count}` and `{value}`."""
     count = int((values > warn).sum())
     if not count:
         return []
     at = int(values.argmax())
     text = message.format(count=counted(count, noun), value=values[at])
-    return [finding(code, text, times[at], values[at], fail=bool(values[at] > fail))]
+    return [finding(code, text, times[at], values[at], bool(values[at] > fail), case)]
 
 # %% ../nbs/01_base/04_reasons.ipynb #11cf5485
 def softened(findings: list[Finding], codes: list[str] | None = None) -> list[Finding]:

@@ -22,7 +22,7 @@ _CAPTIONS = {
 def _frame(view: View) -> Image.Image:
     picture = view.pictures["top"]
     if view.earlier:
-        picture, _ = overlay(picture, view.earlier["top"], Settings.seam_scene_levels)
+        picture, _ = overlay(picture, view.earlier["top"], Settings().seam_scene_levels)
     frame = Image.fromarray(picture)
     caption, colour = _CAPTIONS[view.mode]
     draw = ImageDraw.Draw(frame)

@@ -18,7 +18,6 @@ from . import runs as sources
 from .builder import Builder, reconcile, update
 from .matching import Found, Matching, follow, match_runs, place_of
 from .summary import close_build
-from .tallying import tally_runs
 from ..dataset import store
 from ..dataset.compare import compare
 from ..dataset.episode import Episode, read_stored
@@ -27,7 +26,7 @@ from ..dataset.reader import INFO, SHAPES, WORK, Dataset, Row, dataset_folder, o
 from ..dataset.review import decisions_by_run, is_pending, read_decisions, review_command
 from ..errors import Refusal, nearest, printable
 from ..files import LOCK, check_format, listing, locked, nfc
-from ..reasons import finding
+from ..reasons import Finding
 from ..recording.run import is_simulated
 from ..settings.values import Settings
 
@@ -274,7 +273,7 @@ def rehearse(dataset: Dataset, settings: Settings) -> tuple[Builder, dict[str, F
 
 # %% ../../nbs/09_building/09_build.ipynb #26abf051
 def _build(
-    request: _Request, reference: Dataset | None, force: bool, command: str, progress: bool, task_warning: str
+    request: _Request, reference: Dataset | None, force: bool, command: str, progress: bool, of_task: Sequence[Finding]
 ) -> Build:
     interrupted = (request.path / WORK).exists()
     dataset, episodes, matching = _choose(request)
@@ -291,12 +290,11 @@ def _build(
     if not request.root.is_dir():
         raise FileNotFoundError(errno.ENOENT, "The runs root has vanished", str(request.root))
     reconcile(builder)
-    tally_runs(builder, runs)
     comparison = asdict(compare(Dataset(request.path), reference)) if reference else None
     simulated = request.simulated or any(map(sources.episode_is_simulated, episodes.values()))
     more: dict[str, Any] = {"comparison": comparison, "findings": [], **request.about}
-    if task_warning and any(one.meta.get("task") == request.settings.task for one in builder.episodes.values()):
-        more["findings"] = [*more["findings"], finding("task_encoding", task_warning)]
+    if any(one.meta.get("task") == request.settings.task for one in builder.episodes.values()):
+        more["findings"] = [*more["findings"], *of_task]
     close_build(builder, command, simulated, more)
     errors = [f"{stem}: {crash.traceback or crash.cause}" for stem, crash in builder.crashes.items()]
     notices = (*request.notices, *_idle_decisions(builder))
@@ -311,7 +309,7 @@ def build_dataset(
     command: str = "",  # For the dataset's card.
     progress: bool = False,
     write_demo: Callable[[Path], object] | None = None,  # Fills an empty runs root, when the settings ask for that.
-    task_warning: str = "",  # What to say if the setting `task` becomes an episode's prompt.
+    of_task: Sequence[Finding] = (),  # What to say if the setting `task` becomes an episode's prompt.
 ) -> Build:
     """Build runs into the dataset `name`."""
     path = dataset_folder(name, settings)
@@ -321,7 +319,7 @@ def build_dataset(
         for folder in (path.parent.parent, path.parent, path):
             folder.mkdir(exist_ok=True)
         with locked(path):
-            return _build(request, reference, force, command, progress, task_warning)
+            return _build(request, reference, force, command, progress, of_task)
     except OSError as error:
         raise Refusal(
             f"Building {path} stopped: {error.strerror or error}{f' ({error.filename})' if error.filename else ''}. "

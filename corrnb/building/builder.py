@@ -10,12 +10,12 @@ import math
 import os
 from collections.abc import Callable, Mapping
 from contextlib import closing, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from .job import RULES, Job, Outcome, built_from, lost_files, verdict
+from .job import RULES, TALLY_RULES, Job, Outcome, built_from, lost_files, verdict
 from .matching import Found
 from ..dataset import store
 from ..dataset.episode import ARRAYS, Episode
@@ -26,10 +26,10 @@ from ..errors import Refusal
 from ..reasons import Code, Finding, Reason
 from ..recording.layout import VIDEO, episode_number
 from ..settings.values import Settings
-from ..steps.tally import Tally
 from ..workers.anywhere import run_jobs
 from ..workers.local import Crash, cores
 
+_OF_DAMAGE = ("source_lost", "internal_error")  # The warnings of an episode that its run cannot give again.
 _MOST_THREADS = 4  # For one run. Each thread has a decoder, and its memory.
 
 # %% ../../nbs/09_building/06_builder.ipynb #7bc46079
@@ -53,7 +53,6 @@ class Builder:
     done: dict[str, str] = field(default_factory=dict)  # What became of each run that was looked at.
     whole: dict[str, Episode] = field(default_factory=dict)  # Their earlier episodes, where those were whole.
     crashes: dict[str, Crash] = field(default_factory=dict)
-    tallies: dict[str, Tally] = field(default_factory=dict)  # Of the runs that a worker has read.
     renamed: dict[str, str] = field(default_factory=dict)  # The runs' new names, by their old.
     decoded: int = 0
 
@@ -116,6 +115,19 @@ def is_sound(builder: Builder, episode: Episode) -> bool:
     """Whether an episode can stay as it is stored."""
     return (not builder.interrupted and episode.untouched()) or episode.whole()
 
+# %% ../../nbs/09_building/06_builder.ipynb #d91e1aa4
+def _note_tally(builder: Builder, job: Job, outcome: Outcome) -> bool:
+    """Note how a settled run went. Returns whether that is known."""
+    key = digest_of([TALLY_RULES, builder.rules, job.sources])
+    earlier = builder.dataset.notes.get(job.stem, {}).get("tally", {})
+    damaged = job.lost or any(found["code"] in _OF_DAMAGE for found in builder.rows[job.stem]["findings"])
+    if earlier and (damaged or earlier.get("key") == key):
+        noted = earlier
+    else:
+        noted = {"key": key if outcome.tallied else None, "counts": outcome.tally and asdict(outcome.tally)}
+    builder.notes[job.stem]["tally"] = noted
+    return noted is earlier
+
 # %% ../../nbs/09_building/06_builder.ipynb #1eec8f58
 def _look(builder: Builder, stem: str, run: Found) -> Job | None:
     """Settle a run if that needs no worker, and return its job otherwise."""
@@ -133,7 +145,7 @@ def _look(builder: Builder, stem: str, run: Found) -> Job | None:
         _settle(builder, job, Outcome(Reason.parse(last["reason"]), last["findings"], last["profile"]))
     else:
         return job
-    return None
+    return None if _note_tally(builder, job, Outcome(Reason(Code.OK))) else replace(job, only_tally=True)
 
 # %% ../../nbs/09_building/06_builder.ipynb #b35777ee
 def _picture_crcs(episode: Episode) -> Any:
@@ -160,8 +172,6 @@ def _settle(builder: Builder, job: Job, outcome: Outcome) -> None:
     """Publish, keep or withdraw a run's episode."""
     stem = job.stem
     old = builder.episodes.get(stem)
-    if outcome.tally:
-        builder.tallies[stem] = outcome.tally
     if outcome.staged:
         keep_old = old is not None and _irreplaceable(old, Episode(outcome.staged))
         store.publish(builder.dataset.path, stem, outcome.staged, keep_old)
@@ -216,7 +226,9 @@ def update(builder: Builder, runs: Mapping[str, Found]) -> None:
                 builder.crashes[job.stem] = outcome
                 detail = f"corrnb failed while building this run: {outcome.cause}. Please report it"
                 outcome = Outcome(Reason(Code.INTERNAL_ERROR, detail=detail), repeatable=False)
-            _settle(builder, job, outcome)
+            if not job.only_tally:
+                _settle(builder, job, outcome)
+            _note_tally(builder, job, outcome)
 
 # %% ../../nbs/09_building/06_builder.ipynb #aa16a2cc
 def reconcile(builder: Builder) -> None:
@@ -228,7 +240,7 @@ def reconcile(builder: Builder) -> None:
             gone = Reason(Code.MISSING, "episode", "its folder is gone. Build this run again")
             builder.rows[stem] = index_row(stem, gone, [])
         elif episode and (episode.record or not row["used"]):
-            kept = [f for f in row["findings"] if f["code"] in ("source_lost", "internal_error")]
+            kept = [f for f in row["findings"] if f["code"] in _OF_DAMAGE]
             findings = episode.record["findings"] + kept if episode.record else row["findings"]
             with suppress(Refusal):
                 builder.rows[stem] = index_row(stem, Reason(Code.OK), findings, episode)

@@ -25,7 +25,7 @@ from ..settings.values import Settings
 from ..steps.interventions import Intervention, Span, attempt_end, interventions
 from ..steps.pairing import Pairing, pair_frames
 from ..steps.tally import NO_VERDICT
-from ..steps.timeline import CORRECT, Timeline, chosen_actions, make_timeline
+from ..steps.timeline import CORRECT, Timeline, make_timeline, trained_on
 
 FAILING = 3.0  # Seconds at the end of a failed run that count as its failure.
 
@@ -39,7 +39,7 @@ class Attempt:
     recording: Recording
     timeline: Timeline
     pairings: dict[str, Pairing]
-    actions: Poses
+    poses: tuple[Poses, Poses]  # The state and the actions.
     advantages: Bools  # For each kept step, whether it is one to imitate.
     intervention: Intervention | None = None  # The one that undid it.
 
@@ -71,8 +71,8 @@ def _attempt(
     if max(np.abs(pairing.lags).max() for pairing in paired.values()) > settings.frame_lag_fail:
         return None
     labels = np.zeros(len(timeline.kept), bool) if by else failed_run_labels(timeline, settings)
-    actions = chosen_actions(recording, timeline, settings, cuts)
-    return Attempt(run, "undone" if by else "failed_run", recording, timeline, paired, actions, labels, by)
+    poses = trained_on(recording, timeline, settings, cuts)
+    return Attempt(run, "undone" if by else "failed_run", recording, timeline, paired, poses, labels, by)
 
 # %% ../../nbs/09_building/11_experience.ipynb #1a25a13e
 def attempts_of(run: str, recording: Recording, settings: Settings, decided: RunDecisions) -> Iterator[Attempt | None]:

@@ -12,11 +12,12 @@ from .builder import Builder, do_job, is_sound, job_for, rejection
 from .job import Job, Outcome, verdict
 from .matching import Found
 from .plan import by_findings
+from ..catalogue import CHECKS
 from ..dataset.episode import Episode
 from ..reasons import Code, Reason, softened
 from ..steps.timeline import CORRECT, MODEL, Timeline
 
-_FAILED_BY_PICTURES = ("video_mismatch", "picture_quality", "joints_stuck")
+_OF_PICTURES = [code for code, check in CHECKS.items() if check.needs in ("pictures", "footage")]
 
 # %% ../../nbs/09_building/10_forecast.ipynb #1e298308
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ def _with_known_faults(outcome: Outcome, builder: Builder, job: Job, run: Found)
         return outcome
     reason = Reason.parse(note["last"]["reason"])
     if reason.code is Code.CHECK:
-        seen = [found for found in note["last"]["findings"] if found["code"] in _FAILED_BY_PICTURES]
+        seen = [found for found in note["last"]["findings"] if found["code"] in _OF_PICTURES]
         accepted = job.decided.accepted if job.settings.checks == "fail" else None
         return replace(outcome, reason=by_findings(softened(seen, accepted)))
     in_video = reason.code is Code.UNREADABLE and reason.subject.endswith(".mp4")

@@ -20,12 +20,11 @@ import numpy as np
 
 from ..arrays import Arrays, Ints, Pixels, Size, Spans
 from .job import Job, Outcome, shaping
-from .pictures import Seen, look_through, pictures_key, view_steps, write_frames
+from .pictures import Seen, look_in_place, pictures_key, view_steps, write_frames, write_video
 from .plan import Plan, by_findings, make_plan
+from ..catalogue import CHECKS
 from ..checks.across import VIEW, Profile, make_profile, stored_view
-from ..checks.camera import camera_latency, frozen_camera, picture_quality, stale_pictures, video_mismatch
-from ..checks.readings import joints_stuck
-from ..checks.scene import seam_scene
+from ..checks.running import applies_to, run_checks
 from corrnb.dataset.episode import (
     ARRAYS,
     EXTRAS,
@@ -45,8 +44,7 @@ from ..files import write_json
 from ..reasons import Code, Finding, LeftOut, Reason, over_cameras, softened
 from ..recording.layout import STAGES, result_file
 from ..recording.run import Recording, check_access, read_result
-from ..recording.sources import read_recording
-from ..robot import on_the_arm
+from ..recording.sources import read_recording, read_without_pictures
 from ..settings.values import Settings
 from ..steps.tally import tally
 from corrnb.steps.timeline import (
@@ -59,8 +57,7 @@ from corrnb.steps.timeline import (
     PAUSE,
     UNDONE,
     Timeline,
-    chosen_actions,
-    without_spikes,
+    trained_on,
 )
 from ..video.footage import Footage, Jpegs
 from ..video.pictures import measured_picture
@@ -70,13 +67,9 @@ from ..video.reading import count_frames
 def episode_arrays(recording: Recording, timeline: Timeline, settings: Settings, cuts: Spans = ()) -> Arrays:
     """The four arrays of `episode.npz`."""
     times = timeline.t[timeline.kept]
-    rows = recording.rows
-    return {
-        "t": np.arange(len(times)) / (rows.fps if rows else settings.fps),
-        "t_orig": times - times[0],
-        "state": (rows.state if rows else timeline.state)[timeline.kept].astype(np.float32),
-        "actions": chosen_actions(recording, timeline, settings, cuts),
-    }
+    state, actions = trained_on(recording, timeline, settings, cuts)
+    t = np.arange(len(times)) / recording.rate(settings)
+    return {"t": t, "t_orig": times - times[0], "state": state, "actions": actions}
 
 # %% ../../nbs/09_building/04_one_run.ipynb #34a5c800
 def extra_arrays(timeline: Timeline) -> Arrays:
@@ -92,12 +85,8 @@ def extra_arrays(timeline: Timeline) -> Arrays:
     }
 
 # %% ../../nbs/09_building/04_one_run.ipynb #d62650ed
-def _storage(recording: Recording, settings: Settings) -> str:
-    return "source" if recording.rows else settings.pictures
-
-
 def _format(recording: Recording, settings: Settings, sizes: dict[str, Size]) -> dict[str, Any]:
-    storage = _storage(recording, settings)
+    storage = recording.storage(settings)
     if recording.robot.usual and storage == "frames":
         return {"corrnb_format": FORMAT}
     return {"corrnb_format": WIDER_FORMAT, "robot": asdict(recording.robot), "pictures": storage, "image_sizes": sizes}
@@ -112,13 +101,12 @@ def episode_meta(job: Job, recording: Recording, timeline: Timeline, sizes: dict
     assumed = recording.result.get("assumed")  # What an import could not know.
     assumed = [str(what) for what in assumed] if isinstance(assumed, list) else []
     robot = recording.robot
-    fps = recording.rows.fps if recording.rows and recording.rows.fps != settings.fps else settings.fps
     policy = recording.policy or settings.policy
     reasons = [str(why) for why in (*(act.reason for act in recording.log.acts), recording.result.get("reason")) if why]
     return {
         "run_stem": job.stem,
         "task": recording.task or settings.task,
-        "fps": fps,
+        "fps": recording.rate(settings),
         "steps": steps,
         "duration_sec": round(steps / settings.fps, 1),
         "idle_trimmed_sec": round(timeline.count(PAUSE) / settings.fps, 1),
@@ -129,10 +117,10 @@ def episode_meta(job: Job, recording: Recording, timeline: Timeline, sizes: dict
         "state_dim": len(robot.names),
         "state_names": list(robot.names),
         "action": robot.action.format(seconds=1 / settings.fps),
-        "actual_samples": len(without_spikes(recording.states, settings.spike_threshold)[0]),
+        "actual_samples": len(recording.readings(settings)[0]),
         "gripper_cmds": len(recording.states.gripper),
         "human_verdict": None if "outcome" in assumed else {"pick": "yes", "place": "yes"},
-        "source": "lerobot" if recording.rows else SOURCE,
+        "source": "lerobot" if recording.storage(settings) == "source" else SOURCE,
         "model_steps": int((stages == MODEL).sum()),
         "correct_steps": int((stages == CORRECT).sum()),
         "excluded_mode_steps": timeline.count(OTHER_STAGE),
@@ -164,31 +152,24 @@ def _thumbnails(footage: Footage, frames: Ints) -> Pixels:
     measured = footage.read(frames, lambda _, frame: measured_picture(frame).thumbnail)
     return np.stack([measured[frame] for frame in frames.tolist()])
 
-# %% ../../nbs/09_building/04_one_run.ipynb #ecb2864f
-def _of_pictures(recording: Recording, plan: Plan, camera: str, seen: Seen, settings: Settings) -> list[Finding]:
-    timeline = plan.timeline
-    pairing = plan.pairings[camera]
-    thumbnails = seen.measured["thumbnail"]
-    count = partial(count_frames, recording.cameras[camera].footage.path)
-    return [
-        *([] if recording.rows else video_mismatch(recording, camera, count, settings)),
-        *frozen_camera(timeline, pairing, thumbnails, settings),
-        *stale_pictures(timeline, pairing, thumbnails, settings),
-        *seam_scene(timeline, seen.jpeg, settings),
-        *camera_latency(recording, timeline, pairing, thumbnails, settings),
-        *picture_quality(timeline, thumbnails, seen.measured["sharpness"], settings),
-    ]
-
 # %% ../../nbs/09_building/04_one_run.ipynb #f3e4f9f3
 def picture_findings(job: Job, recording: Recording, plan: Plan, seen: dict[str, Seen]) -> list[Finding]:
     """What the checks that need pictures find, over all cameras."""
     settings = job.settings
-    by_camera = {}
+    by_camera: dict[str, list[Finding]] = {camera: [] for camera in recording.cameras}
     for camera, log in recording.cameras.items():
-        by_camera[camera] = _of_pictures(recording, plan, camera, seen[camera], settings) if seen else []
+        given: dict[str, Any] = {"camera": camera, "settings": settings, "cuts": job.decided.cuts}
+        if seen:
+            measured = seen[camera].measured
+            given |= {"timeline": plan.timeline, "pairing": plan.pairings[camera], "jpeg": seen[camera].jpeg}
+            given |= {"thumbnails": measured["thumbnail"], "sharpness": measured["sharpness"]}
+            by_camera[camera] += run_checks(
+                "pictures", recording, count=partial(count_frames, log.footage.path), **given
+            )
         with suppress(LeftOut):  # No step needs those frames, so damage in them leaves nothing out.
-            look = partial(_thumbnails, log.footage)
-            by_camera[camera] += joints_stuck(recording, log, look, settings, job.decided.cuts)
+            by_camera[camera] += run_checks(
+                "footage", recording, log=log, look=partial(_thumbnails, log.footage), **given
+            )
     return softened(over_cameras(by_camera), job.decided.accepted if settings.checks == "fail" else None)
 
 # %% ../../nbs/09_building/04_one_run.ipynb #1236d093
@@ -204,7 +185,8 @@ def _profile(timeline: Timeline, seen: dict[str, Seen], settings: Settings) -> P
     main = next(iter(views.values()), np.zeros(VIEW[::-1], np.uint8))
     profile = make_profile(timeline.state[timeline.kept], settings.fps, main, timeline.robot)
     if list(views) != ["top"]:
-        profile["views"] = {camera: stored_view(view) for camera, view in views.items() if not on_the_arm(camera)}
+        fixed = [camera for camera in views if applies_to(CHECKS["camera_moved"], camera)]
+        profile["views"] = {camera: stored_view(views[camera]) for camera in fixed}
     return profile
 
 # %% ../../nbs/09_building/04_one_run.ipynb #60e4e057
@@ -213,16 +195,11 @@ def _older_profile(episode: Episode, settings: Settings) -> Profile:
     view = _view(len(state), Jpegs(episode.path / FRAMES).intact)
     return make_profile(state, episode.meta.get("fps") or settings.fps, view, episode.robot(state.shape[1]))
 
-# %% ../../nbs/09_building/04_one_run.ipynb #1f3e221f
+# %% ../../nbs/09_building/04_one_run.ipynb #b5657b03
 def _look(job: Job, recording: Recording, plan: Plan, episode: Episode) -> dict[str, Seen]:
-    seen = {}
-    for camera, pairing in plan.pairings.items():
-        if _storage(recording, job.settings) == "frames":
-            folder = Jpegs(episode.path / of_camera(FRAMES, camera, recording.robot))
-            seen[camera] = write_frames(job, recording, camera, pairing.frames, folder)
-        else:
-            seen[camera] = look_through(job, recording, camera, pairing.frames, plan.timeline, episode)
-    return seen
+    ways = {"frames": write_frames, "video": write_video, "source": look_in_place}
+    look = ways[recording.storage(job.settings)]
+    return {camera: look(job, recording, camera, plan, episode.path) for camera in plan.pairings}
 
 # %% ../../nbs/09_building/04_one_run.ipynb #5d0671e2
 def _record(job: Job, recording: Recording, timeline: Timeline, episode: Episode) -> dict[str, Any]:
@@ -285,6 +262,13 @@ def _outcome(job: Job, recording: Recording, staging: Path) -> Outcome:
     staging.mkdir()
     return _stage(job, recording, plan, Episode(staging))
 
+# %% ../../nbs/09_building/04_one_run.ipynb #0d4663eb
+def _with_tally(outcome: Outcome, job: Job) -> Outcome:
+    try:
+        return replace(outcome, tally=tally(read_without_pictures(job.run, job.settings), job.settings), tallied=True)
+    except LeftOut as left_out:
+        return replace(outcome, tallied=left_out.repeatable)
+
 # %% ../../nbs/09_building/04_one_run.ipynb #edce023b
 def _attempt(job: Job, staging: Path) -> Outcome:
     try:
@@ -293,15 +277,17 @@ def _attempt(job: Job, staging: Path) -> Outcome:
             # Without its log the run would seem to have nothing undone, so only its outcome is looked at.
             if result_file(job.run).exists():
                 read_result(job.run)
-            return Outcome(Reason(Code.MISSING, ",".join(job.lost)))
+            raise LeftOut(Code.MISSING, ",".join(job.lost))
         recording = read_recording(job.run, job.settings)
-        return replace(_outcome(job, recording, staging), tally=tally(recording, job.settings))
+        return replace(_outcome(job, recording, staging), tally=tally(recording, job.settings), tallied=True)
     except LeftOut as left_out:
-        return Outcome(left_out.reason, repeatable=left_out.repeatable)
+        return _with_tally(Outcome(left_out.reason, repeatable=left_out.repeatable), job)
 
 # %% ../../nbs/09_building/04_one_run.ipynb #fee0b373
 def build_run(job: Job) -> Outcome:
     """Do one job. A fault of the run is an outcome; a fault of the output drive is an `OSError`."""
+    if job.only_tally:
+        return _with_tally(Outcome(Reason(Code.OK)), job)
     cv2.setNumThreads(1)
     staging = job.work / uuid.uuid4().hex  # A cluster may try a job twice.
     outcome = _attempt(job, staging)
@@ -312,5 +298,5 @@ def build_run(job: Job) -> Outcome:
         shutil.rmtree(staging, ignore_errors=True)
     if job.only_check and not job.only_plan:
         profile = _older_profile(Episode(job.only_check), job.settings)
-        return Outcome(outcome.reason, softened(outcome.findings), profile, repeatable=outcome.repeatable)
+        return replace(outcome, findings=softened(outcome.findings), profile=profile)
     return outcome

@@ -8,10 +8,10 @@ __all__ = ['Plan', 'by_findings', 'make_plan']
 # %% ../../nbs/09_building/01_plan.ipynb #97b8ac27
 from dataclasses import dataclass, field
 
-from ..arrays import Spans
-from ..checks import logs, motion, readings
+from ..checks import logs, motion
+from ..checks.running import run_checks
 from ..dataset.review import RunDecisions
-from ..reasons import Code, Finding, Reason, over_cameras, softened
+from ..reasons import Code, Finding, Reason, softened
 from ..recording.run import Recording
 from ..settings.values import Settings
 from ..steps.pairing import Pairing, pair_frames
@@ -32,30 +32,6 @@ class Plan:
         """The main camera's frames."""
         return next(iter(self.pairings.values()), None)
 
-# %% ../../nbs/09_building/01_plan.ipynb #f3467f6a
-def _checked(
-    recording: Recording, timeline: Timeline, pairings: dict[str, Pairing], settings: Settings, cuts: Spans
-) -> list[Finding]:
-    """What the checks that need no picture find."""
-    return [
-        *logs.rewind_unlogged(recording, settings, cuts),
-        *logs.unread_records(recording),
-        *logs.stages_missing(recording, cuts),
-        *logs.not_finite(recording, timeline),
-        *motion.joint_units(recording, settings),
-        *motion.joint_gap(recording, timeline, settings),
-        *motion.joint_jump(recording, settings, cuts),
-        *readings.joint_dropout(recording, settings, cuts),
-        *readings.joint_wrap(recording, timeline),
-        *over_cameras({name: motion.frame_lag(timeline, one, settings) for name, one in pairings.items()}),
-        *motion.seam_jump(timeline, settings),
-        *motion.seam_gripper(timeline),
-        *logs.correction_trimmed(recording, timeline, settings),
-        *logs.no_grasp(timeline),
-        *logs.gripper_chatter(recording, settings, cuts),
-        *logs.stream_short(recording, settings, cuts),
-    ]
-
 # %% ../../nbs/09_building/01_plan.ipynb #b57fd670
 def by_findings(findings: list[Finding]) -> Reason:
     """`ok`, unless some of the findings fail."""
@@ -73,7 +49,7 @@ def make_plan(recording: Recording, settings: Settings, decided: RunDecisions | 
         return Plan(timeline, reason, findings)
     paired = {camera: pair_frames(recording, timeline, decided.cuts, camera) for camera in recording.cameras}
     pairings = {camera: pairing for camera, pairing in paired.items() if pairing}
-    too_few = len(timeline.kept) < (2 if recording.rows else settings.fps)  # A correction alone may be an episode.
+    too_few = len(timeline.kept) < recording.fewest_steps(settings)
     if too_few or len(pairings) < len(paired):
         causes = [*logs.stage_unknown(recording), *logs.stream_short(recording, settings, decided.cuts)]
         detail = causes[0]["message"].rstrip(".") if causes else ""
@@ -82,7 +58,6 @@ def make_plan(recording: Recording, settings: Settings, decided: RunDecisions | 
             Reason(Code.TOO_FEW_STEPS if too_few else Code.TOO_FEW_USABLE_FRAMES, "", detail),
             findings + causes,
         )
-    findings = softened(recording.findings + _checked(recording, timeline, pairings, settings, decided.cuts), allowed)
-    if recording.robot.units == "unknown":
-        findings = softened(findings, ["joint_jump", "seam_jump"])
+    found = run_checks("steps", recording, timeline=timeline, pairings=pairings, settings=settings, cuts=decided.cuts)
+    findings = softened(recording.findings + found, allowed)
     return Plan(timeline, by_findings(findings), findings, pairings)

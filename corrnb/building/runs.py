@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['DEFAULT_RUNS', 'DEMO_RUNS', 'uses_demo', 'runs_root', 'has_run_name', 'find_runs', 'named_runs', 'unused_cameras',
-           'Source', 'open_source', 'refuse_other_source', 'episode_is_simulated', 'refuse_mixing']
+           'OpenedSource', 'open_source', 'refuse_other_source', 'episode_is_simulated', 'refuse_mixing']
 
 # %% ../../nbs/09_building/08_runs.ipynb #fb69bb07
 import os
@@ -94,7 +94,7 @@ def unused_cameras(runs: Iterable[Mapping[str, str]], settings: Settings) -> lis
 
 # %% ../../nbs/09_building/08_runs.ipynb #4529a1c4
 @dataclass(frozen=True)
-class Source:
+class OpenedSource:
     """A LeRobot dataset that is ready to be built."""
 
     settings: Settings  # With what was inferred.
@@ -103,7 +103,7 @@ class Source:
     about: dict[str, Any]  # For `dataset.json`.
 
 # %% ../../nbs/09_building/08_runs.ipynb #27c8cc64
-def open_source(settings: Settings) -> Source:
+def open_source(settings: Settings) -> OpenedSource:
     """The LeRobot dataset that the settings name."""
     require("export", "pyarrow")
     from corrnb.lerobot.diagnosis import diagnose_dataset
@@ -117,7 +117,7 @@ def open_source(settings: Settings) -> Source:
     inferred = infer_settings(dataset, settings)
     runs = [episode_path(dataset.root, number) for number in dataset.by_number]
     about = {"inferred": inferred.notes, "findings": diagnose_dataset(dataset)}
-    return Source(inferred.settings, runs, any(origin.simulated for origin in origins(dataset).values()), about)
+    return OpenedSource(inferred.settings, runs, any(origin.simulated for origin in origins(dataset).values()), about)
 
 # %% ../../nbs/09_building/08_runs.ipynb #f9f08e0f
 def refuse_other_source(dataset: Dataset, settings: Settings, runs: Sequence[Path]) -> None:

@@ -16,6 +16,7 @@ import numpy as np
 
 from .builder import Builder
 from .job import settings_mismatch
+from ..catalogue import CHECKS
 from ..checks.across import Profile, across_episodes, narrow_range, outlier_groups
 from ..dataset import store
 from ..dataset.episode import FORMAT, WIDER_FORMAT, Episode
@@ -28,7 +29,7 @@ from ..pages import render
 from ..reasons import Finding, Reason, finding
 from ..settings.values import Settings
 
-_WORKED_OUT_AGAIN = ("camera_moved", "outlier", "duplicate", "settings_mismatch")
+_WORKED_OUT_AGAIN = [code for code, check in CHECKS.items() if check.needs == "episodes"]
 _NOT_STORED = ("data_root", "runs_root", "demo", "workers", "scheduler", "check_with", "report", "drop")
 _MOST_STEPS = 4_000_000  # Quantiles of a larger dataset come from evenly spaced steps, and each episode's extremes.
 
@@ -63,10 +64,7 @@ def mixed_shapes(episodes: list[Episode]) -> list[Finding]:
     if len(shapes) < 2:
         return []
     listed = "; ".join(f"{count} with {shape}" for shape, count in shapes.most_common(6))
-    message = (
-        f"The episodes differ in shape: {listed}. A batch needs one shape. Build each camera or arm as a dataset "
-        "of its own, or export with --size."
-    )
+    message = f"The episodes differ in shape: {listed}. A batch needs one shape."
     return [finding("mixed_shapes", message, value=len(shapes))]
 
 # %% ../../nbs/09_building/07_summary.ipynb #2c805b18
@@ -166,6 +164,8 @@ def close_build(builder: Builder, command: str, simulated: bool, more: Mapping[s
     rows = {}
     for stem, row in sorted(builder.rows.items()):
         own = [f for f in row["findings"] if f["code"] not in _WORKED_OUT_AGAIN]
+        counts = builder.notes.get(stem, {}).get("tally", {}).get("counts") or {}
+        row = row | {name: counts[name] for name in ("policy", "reasons") if counts.get(name)}
         rows[stem] = {**row, "findings": own + compared.get(stem, []), **({"simulated": True} if simulated else {})}
     episodes = [episode for _, episode in sorted(builder.episodes.items())]
     stored = {name: value for name, value in builder.settings.changed().items() if name not in _NOT_STORED}

@@ -70,7 +70,7 @@ def duplicates(profiles: Mapping[str, Profile], recordings: Mapping[str, str]) -
         same_view = by_motion != stem and np.abs(_view(profile) - _view(profiles[by_motion])).max() <= 12
         if by_files != stem or same_view:
             original = by_motion if same_view else by_files
-            message = f"This is the same recording as {original}, so it counts twice in training. Reject one of them."
+            message = f"This is the same recording as {original}, so it counts twice in training."
             found[stem] = finding("duplicate", message)
     return found
 
@@ -130,8 +130,8 @@ def outlier_groups(profiles: Mapping[str, Profile], settings: Settings) -> list[
         f"{traits.in_words(trait, float(np.median(traits.values[members, trait])))}."
         for trait, members in groups
     ]
-    advice = "They may be from another sitting or set-up. Watch one, and keep them if the policy should handle both."
-    return [finding("outlier_group", " ".join([*described, advice]), value=sum(len(members) for _, members in groups))]
+    message = " ".join([*described, "They may be from another sitting or set-up."])
+    return [finding("outlier_group", message, value=sum(len(members) for _, members in groups))]
 
 # %% ../../nbs/06_checks/06_across.ipynb #db191f07
 def outliers(profiles: Mapping[str, Profile], settings: Settings) -> dict[str, Finding]:
@@ -143,8 +143,7 @@ def outliers(profiles: Mapping[str, Profile], settings: Settings) -> dict[str, F
         trait = int(scores.argmax())
         if scores[trait] > settings.outlier_deviations and episode not in grouped:
             message = (
-                f"Its {traits.in_words(trait, traits.values[episode, trait])}. It may show another task or set-up. "
-                "Watch it, and reject it if so."
+                f"Its {traits.in_words(trait, traits.values[episode, trait])}. It may show another task or set-up."
             )
             found[traits.stems[episode]] = finding("outlier", message, value=scores[trait])
     return found
@@ -182,8 +181,7 @@ def camera_moved(profiles: Mapping[str, Profile], settings: Settings) -> dict[st
             how = "does not match" if other else f"is shifted by {shift:.0f}% of its width from"
             message = (
                 f"Its view {how} the one that {int((~moved).sum())} of {len(views)} episodes share. The policy ties "
-                "actions to places in the picture. Put the camera back, and reject the run unless you want that "
-                "variety."
+                "actions to places in the picture."
             )
             found[stem] = finding("camera_moved", message, value=None if other else shift)
     return found
@@ -218,8 +216,7 @@ def narrow_columns(
     )
     message = (
         f"The 1% and 99% quantiles nearly meet for {listed}. π0.5 divides by that span, so a small move there, in this "
-        "data or on the robot, becomes a huge input. Add runs that use the column, or widen its q01 and q99 in "
-        "norm_stats.json."
+        "data or on the robot, becomes a huge input."
     )
     return [finding("narrow_range", message, value=largest[narrow].max())]
 

@@ -17,7 +17,7 @@ from ..reasons import Finding, finding
 from ..recording.run import Recording
 from ..settings.values import Settings
 from ..steps.pairing import Pairing
-from ..steps.timeline import Timeline, without_spikes
+from ..steps.timeline import Timeline
 from ..video.thumbnails import differences, middle
 
 _LAGS = np.arange(-50, 51) / 50  # The trial lags, in seconds.
@@ -74,9 +74,9 @@ def frozen_camera(timeline: Timeline, pairing: Pairing, thumbnails: Pixels, sett
     lasted, start = max(frozen)
     message = (
         f"The picture stands still {counted(len(frozen), 'time')} while the arm moves, for up to {lasted:.1f} s. "
-        f"The policy learns to act without looking. {_remedy(lasted, clock)}, and check the camera's driver."
+        "The policy learns to act without looking."
     )
-    return [finding("frozen_camera", message, _time(timeline, start), lasted)]
+    return [finding("frozen_camera", message, _time(timeline, start), lasted, remedy=_remedy(lasted, clock))]
 
 # %% ../../nbs/06_checks/04_camera.ipynb #c20afbfd
 def _stalls(timeline: Timeline, pairing: Pairing, thumbnails: Pixels, settings: Settings) -> list[tuple[int, int]]:
@@ -117,25 +117,27 @@ def stale_pictures(timeline: Timeline, pairing: Pairing, thumbnails: Pixels, set
     old = sum((clock[first : last + 1] - clock[first] > 0.099).sum() for first, last in stalls)
     moving = (np.abs(np.diff(joints, axis=0)).max(axis=1) * settings.fps > 5).sum()
     share = 100 * old / max(moving, old, 1)
-    if len(stalls) >= 5 and share > settings.stale_share:
+    often = len(stalls) >= 5 and share > settings.stale_share
+    if often:
         message = (
             f"The camera keeps repeating pictures under fresh times: {share:.0f}% of the steps at which the arm moves "
-            f"show one that is 0.1 to {max(lasted, 0.1):.1f} s old. The policy learns from a view that lags by fits. "
-            "Check the camera's true rate and its USB bandwidth, and record again."
+            f"show one that is 0.1 to {max(lasted, 0.1):.1f} s old. The policy learns from a view that lags by fits."
         )
     elif lasted >= settings.stale_time:
         message = (
             f"The camera repeats one picture under fresh times for {lasted:.2f} s while the arm moves, so actions "
-            "are learnt from the wrong moment. Cut the stretch, and check the camera's driver."
+            "are learnt from the wrong moment."
         )
     else:
         return []
-    return [finding("stale_pictures", message, _time(timeline, start), lasted)]
+    return [finding("stale_pictures", message, _time(timeline, start), lasted, case="often" if often else "")]
 
 # %% ../../nbs/06_checks/04_camera.ipynb #9b5609ca
 def video_mismatch(recording: Recording, camera: str, count: Callable[[int], int], settings: Settings) -> list[Finding]:
     """A video with more or fewer frames than its log counts. `count` is told how many are expected."""
     log = recording.cameras[camera]
+    if log.matched:
+        return []
     logged = int(log.numbers.max()) + 1
     rate = np.ptp(log.numbers) / max(log.times[-1] - log.times[0], 1e-3)
     frames = count(logged)
@@ -146,8 +148,7 @@ def video_mismatch(recording: Recording, camera: str, count: Callable[[int], int
     seconds = abs(frames - logged) / max(rate, 1e-3)
     message = (
         f"{camera}.mp4 has {frames} frames, and its log counts {logged}. Unless the difference lies at the very end, "
-        f"the pictures are from the wrong time, by up to {seconds:.1f} s. Restore the video as it was recorded, with "
-        "one frame for each row. If it only runs on or stops early, accept the run."
+        f"the pictures are from the wrong time, by up to {seconds:.1f} s."
     )
     return [finding("video_mismatch", message, value=seconds, fail=bool(frames > logged and unexplained > logged / 4))]
 
@@ -160,10 +161,9 @@ def picture_quality(timeline: Timeline, thumbnails: Pixels, sharpness: Floats, s
     if blank.mean() > 0.9:
         message = (
             f"The pictures are {'black' if dark.mean() > 0.5 else 'white'} from end to end, so the policy would learn "
-            "to act without looking. Check the lens cap, the light and the exposure, and record again. If the camera "
-            "is not meant to be used, name the others in the setting cameras."
+            "to act without looking."
         )
-        return [finding("picture_quality", message, 0, blank.sum() / settings.fps, fail=True)]
+        return [finding("picture_quality", message, 0, blank.sum() / settings.fps, fail=True, case="blank")]
     least = max(settings.blur_sharpness, 0.6 * np.percentile(sharpness, 75)) if settings.blur_sharpness else 0
     clock = _clock(timeline, settings)
     bad = [
@@ -177,9 +177,9 @@ def picture_quality(timeline: Timeline, thumbnails: Pixels, sharpness: Floats, s
     lasted, start, kind = max(bad)
     message = (
         f"The pictures are poor {counted(len(bad), 'time')}, at worst {kind} for {lasted:.1f} s. The policy cannot "
-        f"see what it acts on there. {_remedy(lasted, clock)}, and fix the light, the exposure or the focus."
+        "see what it acts on there."
     )
-    return [finding("picture_quality", message, _time(timeline, start), lasted)]
+    return [finding("picture_quality", message, _time(timeline, start), lasted, remedy=_remedy(lasted, clock))]
 
 # %% ../../nbs/06_checks/04_camera.ipynb #6355e761
 def _picture_speed(thumbnails: Pixels, pairs: Ints, seconds: Floats) -> Floats:
@@ -190,7 +190,7 @@ def _picture_speed(thumbnails: Pixels, pairs: Ints, seconds: Floats) -> Floats:
 # %% ../../nbs/06_checks/04_camera.ipynb #ed87fb0c
 def _explained(recording: Recording, starts: Floats, ends: Floats, change: Floats, settings: Settings) -> Floats:
     """For each trial lag, the `change` between pictures taken at `starts` and `ends` as the joints predict it."""
-    times, joints = without_spikes(recording.states, settings.spike_threshold)
+    times, joints = recording.readings(settings)
     early, late = (moments - _LAGS[:, None] for moments in (starts, ends))
     moved = [np.abs(np.interp(late, times, joint) - np.interp(early, times, joint)) for joint in joints.T]
     speeds = np.sqrt(np.stack(moved, axis=-1) / (ends - starts)[:, None])
@@ -246,6 +246,6 @@ def camera_latency(
     message = (
         f"Throughout the run the pictures are {abs(lag):.2f} s {'behind' if lag > 0 else 'ahead of'} the joints "
         f"(correlation {fit[best]:.2f}, against {fit[_NO_LAG]:.2f} as logged), so actions are paired with the wrong "
-        f"moment. If other runs agree, set frame_time_shift = {settings.frame_time_shift - lag:.2f}."
+        "moment."
     )
-    return [finding("camera_latency", message, value=lag)]
+    return [finding("camera_latency", message, value=lag, shift=settings.frame_time_shift - lag)]

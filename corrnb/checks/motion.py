@@ -7,70 +7,67 @@ __all__ = ['joint_units', 'joint_gap', 'joint_jump', 'frame_lag', 'seam_jumps', 
 
 # %% ../../nbs/06_checks/02_motion.ipynb #515680cc
 import math
+from collections.abc import Mapping
 
 import numpy as np
 
 from ..arrays import Bools, Floats, Spans
-from ..reasons import Finding, finding, softened, worst
+from ..reasons import Finding, finding, over_cameras, softened, worst
 from ..recording.run import Recording
 from ..settings.values import Settings
 from ..steps.pairing import Pairing
-from ..steps.timeline import CUT, Timeline, usable, without_spikes
+from ..steps.timeline import CUT, Timeline, usable
 
 # %% ../../nbs/06_checks/02_motion.ipynb #106ec47d
 def joint_units(recording: Recording, settings: Settings) -> list[Finding]:
     """Readings that can only be radians."""
-    _, joints = without_spikes(recording.states, settings.spike_threshold)
+    _, joints = recording.readings(settings)
     largest = np.abs(joints).max(initial=0)
-    if largest > 2 * math.pi or recording.robot.units != "degrees" or recording.rows:
-        return []
+    if largest > 2 * math.pi or recording.robot.units != "degrees" or settings.usual_reach:
+        return []  # Where the usual reach is known, `units_differ` compares with that.
     message = (
         f"All {len(joints)} readings lie within ±2π, so they are radians. Read as degrees, the arm seems to rest and "
-        "its motion is trimmed away. Set joint_units = radians."
+        "its motion is trimmed away."
     )
     return [finding("joint_units", message, value=largest, fail=True)]
 
 # %% ../../nbs/06_checks/02_motion.ipynb #a327fd93
 def joint_gap(recording: Recording, timeline: Timeline, settings: Settings) -> list[Finding]:
     """Gaps between the readings around a kept step."""
-    times, _ = without_spikes(recording.states, settings.spike_threshold)
+    times, _ = recording.readings(settings)
     kept = timeline.t[timeline.kept]
     after = np.searchsorted(times, kept).clip(0, len(times) - 1)
     gaps = times[after] - times[np.searchsorted(times, kept, side="right") - 1]
-    message = (
-        "The joints went unread for up to {value:.2f} s around {count}, so the motion there is invented. "
-        "Cut the stretch, and check the arm's connection."
-    )
+    message = "The joints went unread for up to {value:.2f} s around {count}, so the motion there is invented."
     limits = settings.joint_gap_warn, settings.joint_gap_fail
     return worst("joint_gap", gaps, kept - recording.t0, *limits, "step", message)
 
 # %% ../../nbs/06_checks/02_motion.ipynb #ed721b60
 def joint_jump(recording: Recording, settings: Settings, cuts: Spans = ()) -> list[Finding]:
     """Glitches that outlast one reading."""
-    times, joints = without_spikes(recording.states, settings.spike_threshold)
+    times, joints = recording.readings(settings)
     jumps = np.abs(np.diff(joints, axis=0)).max(axis=1, initial=0)
-    if recording.rows:
-        jumps[recording.rows.breaks[1:]] = 0  # Those are seams.
+    jumps[recording.after_break(times)[1:]] = 0  # Those are seams.
     used = usable(recording, times, cuts)
     jumps[~(used[:-1] & used[1:] & (jumps > settings.joint_jump_speed * np.diff(times)))] = 0
     message = (
         "A joint jumps {count}, by up to {value:.1f}°, faster than the arm can move. The policy would learn the "
-        "glitch as a target. Cut the stretch, and check the encoder."
+        "glitch as a target."
     )
     limit = settings.joint_jump_size
     return worst("joint_jump", jumps, times[1:] - recording.t0, limit, limit, "time", message)
 
 # %% ../../nbs/06_checks/02_motion.ipynb #a46699e7
-def frame_lag(timeline: Timeline, pairing: Pairing, settings: Settings) -> list[Finding]:
-    """Steps whose picture was taken long before or after them."""
+def frame_lag(timeline: Timeline, pairings: Mapping[str, Pairing], settings: Settings) -> list[Finding]:
+    """Steps whose picture, from some camera, was taken long before or after them."""
     message = (
         "The picture is up to {value:.2f} s away from the joints at {count}, so actions are learnt from the wrong "
-        "moment. Cut the stretch, and check the camera for stalls."
+        "moment."
     )
     times = timeline.t[timeline.kept] - timeline.t[0]
-    return worst(
-        "frame_lag", np.abs(pairing.lags), times, settings.frame_lag_warn, settings.frame_lag_fail, "step", message
-    )
+    limits = settings.frame_lag_warn, settings.frame_lag_fail
+    lags = {camera: np.abs(pairing.lags) for camera, pairing in pairings.items()}
+    return over_cameras({name: worst("frame_lag", own, times, *limits, "step", message) for name, own in lags.items()})
 
 # %% ../../nbs/06_checks/02_motion.ipynb #4e99e7f4
 def seam_jumps(timeline: Timeline) -> Floats:
@@ -96,17 +93,12 @@ def seam_jump(timeline: Timeline, settings: Settings) -> list[Finding]:
     if (jumps[~by_cut] > settings.seam_jump_fail).any():
         jumps[by_cut] = 0
     of_a_cut = len(jumps) and by_cut[jumps.argmax()]
-    if of_a_cut:
-        fix = "Move the ends of your cut to where the arm is in one pose"
-    elif timeline.breaks is None:
-        fix = "Let rewinds settle before going on"
-    else:
-        fix = "Hand over control with both arms in one pose"
+    case = "cut" if of_a_cut else "" if timeline.breaks is None else "takeover"
     message = (
         "The joints jump across {count}, by up to {value:.1f}° more than in an ordinary step. The policy learns that "
-        f"jump as an action. {fix}, or split the export at seams."
+        "jump as an action."
     )
-    found = worst("seam_jump", jumps, times, *limits, "seam", message)
+    found = worst("seam_jump", jumps, times, *limits, "seam", message, case)
     return softened(found) if of_a_cut else found
 
 # %% ../../nbs/06_checks/02_motion.ipynb #0cfc06ae
@@ -115,12 +107,9 @@ def seam_gripper(timeline: Timeline) -> list[Finding]:
     before, after = timeline.seams.T
     differs = np.abs(timeline.robot.grippers(timeline.state[after] - timeline.state[before])).max(axis=1, initial=0)
     of_a_cut = len(differs) and _by_cut(timeline)[differs.argmax()]
-    fix = "Move your cut off the gripper's motion" if of_a_cut else "Restore the gripper before going on"
-    message = (
-        "The gripper differs across {count}, so it is learnt to open or close where nobody meant it to. "
-        f"{fix}, or split the export at seams."
-    )
+    message = "The gripper differs across {count}, so it is learnt to open or close where nobody meant it to."
+    times = timeline.t[after] - timeline.t[0]
     found = worst(
-        "seam_gripper", differs.astype(np.float64), timeline.t[after] - timeline.t[0], 0.25, np.inf, "seam", message
+        "seam_gripper", differs.astype(float), times, 0.25, np.inf, "seam", message, "cut" if of_a_cut else ""
     )
     return [{**f, "value": None} for f in found]

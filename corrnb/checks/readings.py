@@ -20,7 +20,7 @@ from ..recording.run import Recording
 from ..recording.signals import FrameLog
 from ..settings.values import Settings
 from ..steps.pairing import nearest_time
-from ..steps.timeline import CORRECT, Timeline, stage_at, usable, without_spikes
+from ..steps.timeline import CORRECT, Timeline, stage_at, usable
 from ..video.thumbnails import changed_cells
 
 _LEAP_SPEED = 50.0  # Degrees a second by which a leap departs from the motion around it.
@@ -35,21 +35,19 @@ def joint_wrap(recording: Recording, timeline: Timeline) -> list[Finding]:
         return []
     times = timeline.t[timeline.kept]
     turns = states.turns[np.searchsorted(states.times, times).clip(max=len(states.times) - 1)]
-    beyond = turns != (turns[0] if recording.rows else 0)
+    beyond = turns != (0 if recording.mendable else turns[0])
     if not beyond.any():
         return []
     step, joint = np.argwhere(beyond)[0]
     name = recording.robot.joint_names[joint]
     furthest = max(timeline.joints[timeline.kept[beyond[:, joint]], joint], key=abs)
-    result = (
-        "The rows leap by a whole turn there, which a policy would learn as a move. Unwrap the column, or leave the "
-        "episode out."
-        if recording.rows
-        else f"The episode counts on to {furthest:.0f}°, so that its motion is smooth. Have the policy's client "
-        "count on in the same way, or move the joint's zero."
-    )
-    message = f"The reading of {name} wraps from one end of its scale to the other. {result}"
-    return [finding("joint_wrap", message, times[step] - recording.t0, furthest, fail=bool(recording.rows))]
+    wraps = f"The reading of {name} wraps from one end of its scale to the other."
+    t = times[step] - recording.t0
+    if recording.mendable:
+        message = f"{wraps} The episode counts on to {furthest:.0f}°, so that its motion is smooth."
+        return [finding("joint_wrap", message, t, furthest)]
+    message = f"{wraps} The rows leap by a whole turn there, which a policy would learn as a move."
+    return [finding("joint_wrap", message, t, furthest, fail=True, case="stored")]
 
 # %% ../../nbs/06_checks/03_readings.ipynb #1128cf9c
 def _leaps(times: Floats, joint: Floats, size: float) -> Floats:
@@ -104,35 +102,34 @@ def _repeats(times: Floats, joint: Floats, column: int, size: float) -> list[Dro
 # %% ../../nbs/06_checks/03_readings.ipynb #a7b66dc8
 def joint_dropout(recording: Recording, settings: Settings, cuts: Spans = ()) -> list[Finding]:
     """Wrong readings that are too small for the spike rule and for `joint_jump`."""
-    rows = recording.rows
-    times, joints = without_spikes(recording.states, np.inf if rows else settings.spike_threshold)
+    times, joints = recording.readings(settings)
     if len(times) < 5:
         return []
     used = usable(recording, times, cuts) & (times >= recording.t0) & (times <= recording.t1)
     by_keys = stage_at(recording.states, times) == CORRECT
     jumps = np.abs(np.diff(joints, axis=0)).max(axis=1, initial=0)
     explained = (jumps > settings.joint_jump_size) & (jumps > settings.joint_jump_speed * np.diff(times))
+    after_break = recording.after_break(times)
     found = []
     for column, joint in enumerate(joints.T):
         repeats = [one for one in _repeats(times, joint, column, settings.dropout_size) if not by_keys[one.stop]]
         for one in _excursions(times, joint, column, settings.dropout_size) + repeats:
-            lone_row = rows and one.stop - one.start == 1  # No spike is dropped from a LeRobot episode.
+            lone_row = not recording.mendable and one.stop - one.start == 1  # A spike that was not dropped.
             edges = slice(max(one.start - 1, 0), one.stop)
-            at_a_seam = rows and rows.breaks[one.start : one.stop + 1].any()
+            at_a_seam = after_break[one.start : one.stop + 1].any()
             if used[one.start : one.stop].any() and not at_a_seam and (lone_row or not explained[edges].any()):
                 found.append(one)
     if not found:
         return []
     worst = max(found, key=lambda one: (one.size, one.kind))
     readings = len({reading for one in found for reading in range(one.start, one.stop)})
-    fix = "Cut the stretch" if rows else "Cut the stretch, or empty those cells in states.csv"
+    mend = ", or empty those cells in states.csv" if recording.mendable else ""
     message = (
         f"The arm cannot have been where {counted(readings, 'reading')} put it. At worst, "
         f"{recording.robot.joint_names[worst.joint]} {worst.kind} for {counted(worst.stop - worst.start, 'reading')} "
-        f"and is {worst.size:.1f}° off. The policy would learn that as a target. {fix}, and have the driver log a "
-        "failed read as failed."
+        f"and is {worst.size:.1f}° off. The policy would learn that as a target."
     )
-    return [finding("joint_dropout", message, max(times[worst.start] - recording.t0, 0), worst.size)]
+    return [finding("joint_dropout", message, max(times[worst.start] - recording.t0, 0), worst.size, mend=mend)]
 
 # %% ../../nbs/06_checks/03_readings.ipynb #82f706e8
 def _still_stretches(joints: Floats, used: Bools, tolerance: float) -> list[tuple[int, int]]:
@@ -146,7 +143,7 @@ def _still_stretches(joints: Floats, used: Bools, tolerance: float) -> list[tupl
 # %% ../../nbs/06_checks/03_readings.ipynb #aa5dcb37
 def suspect_stretches(recording: Recording, settings: Settings, cuts: Spans = ()) -> list[tuple[float, float, bool]]:
     """When each stillness began and ended that may be none, and whether the readings stopped dead."""
-    times, joints = without_spikes(recording.states, settings.spike_threshold)
+    times, joints = recording.readings(settings)
     used = usable(recording, times, cuts) & (times >= recording.t0) & (times <= recording.t1)
     if not used.any() or not joints.size:
         return []
@@ -177,13 +174,13 @@ def _picture_moves(recording: Recording, camera: FrameLog, span: Floats, look: C
 
 # %% ../../nbs/06_checks/03_readings.ipynb #4a40b1ea
 def joints_stuck(
-    recording: Recording, camera: FrameLog, look: Callable[[Ints], Pixels], settings: Settings, cuts: Spans = ()
+    recording: Recording, log: FrameLog, look: Callable[[Ints], Pixels], settings: Settings, cuts: Spans = ()
 ) -> list[Finding]:
     """Stillness of the joints that the camera denies. `look` gives the thumbnails of frames."""
     stuck = [
         (end - start, start, dead)
         for start, end, dead in suspect_stretches(recording, settings, cuts)
-        if _picture_moves(recording, camera, np.array([start, end]), look)
+        if _picture_moves(recording, log, np.array([start, end]), look)
     ]
     if not stuck:
         return []
@@ -191,7 +188,6 @@ def joints_stuck(
     usable_time = usable(recording, np.arange(recording.t0, recording.t1, 0.1), cuts).sum() / 10
     message = (
         f"The joints stand still {counted(len(stuck), 'time')} while the picture moves, for up to {lasted:.1f} s of "
-        f"{usable_time:.1f} s. If that is the arm, its readings stuck, and the episode lacks that part of the task. "
-        "Reject the run, and check the arm's connection. If something else moves there, accept the run."
+        f"{usable_time:.1f} s. If that is the arm, its readings stuck, and the episode lacks that part of the task."
     )
     return [finding("joints_stuck", message, start - recording.t0, lasted, fail=dead and lasted > usable_time / 2)]

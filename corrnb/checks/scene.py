@@ -103,7 +103,6 @@ def seam_scene(timeline: Timeline, jpeg: Callable[[int], bytes], settings: Setti
     area, step, x, y = max(changed)
     message = (
         f"The scene changes across {counted(len(changed), 'seam')}: at worst {area:.1f}% of the picture, around "
-        f"{x:.0%} from the left and {y:.0%} from the top. The policy sees an object jump with no cause. Reject the "
-        "run, cut what comes before the seam, or split the export at flagged seams."
+        f"{x:.0%} from the left and {y:.0%} from the top. The policy sees an object jump with no cause."
     )
     return [finding("seam_scene", message, timeline.t[timeline.kept[step]] - timeline.t[0], area)]

@@ -35,7 +35,7 @@ from .side_files import Kept, carry_side_files
 from .sources import current_episodes, shipped_warnings
 from ..files import locked
 from ..lerobot import layout
-from ..lerobot.diagnosis import Placed, diagnose, stray_videos
+from ..lerobot.diagnosis import InVideo, diagnose, stray_videos
 from ..lerobot.metadata import Entry, Feature, origins
 from ..lerobot.reader import LeRobot, TablePictures, open_lerobot
 from ..lerobot.writer import NewDataset, NewEpisode, write_dataset
@@ -53,7 +53,7 @@ from ..video.writing import Encoding
 _REWRITTEN = re.compile(r"episode_index|tasks|length|dataset_(from|to)_index|(data|videos|meta|stats)/.*")
 
 # %% ../../nbs/12_export/10_cleaning.ipynb #353ccb6d
-def _span(placed: Placed, rows: Ints, fps: float) -> Span | None:
+def _span(placed: InVideo, rows: Ints, fps: float) -> Span | None:
     """What to copy, if these rows are all of the episode's frames, and those follow at exactly its rate."""
     contents = placed.contents
     first = int(np.searchsorted(contents.times, placed.times[0]))

@@ -45,7 +45,7 @@ from ..lerobot.writer import write_dataset
 from ..pages import render
 from ..reasons import Finding, finding
 from ..robot import on_the_arm
-from ..settings.load import load_settings, name_after
+from ..settings.load import load_settings, name_after, with_values
 from ..settings.values import DEFAULT_DATASET, Settings
 from ..video.writing import even
 
@@ -67,7 +67,7 @@ def _write_norm_stats(root: Path, pieces: Sequence[Piece], state: Stats, options
     write_json(root / NORM_STATS, {"norm_stats": wanted}, ascii=True)
     settings = source.dataset.settings
     if source.in_place:  # Its spans are not in degrees.
-        settings = replace(settings, narrow_range_span=0)
+        settings = with_values(settings, {"narrow_range_span": 0}, "export")
     findings = []
     for key, each in stats.items():
         robot = replace(source.robot, names=tuple(f"{name} of {key}" for name in source.names))
@@ -93,9 +93,10 @@ def _horizon_long(plain: Shares, options: ExportOptions, fps: float) -> list[Fin
     message = (
         f"A chunk of {options.horizon} actions lasts {options.horizon / fps:.1f} s, which is long for these episodes: "
         f"{plain.padding:.1%} of the targets are padding that repeats an episode's last action, and teaches standing "
-        f"still. openpi uses about a second for such arms. Try --horizon {min(round(fps), options.horizon // 2)}."
+        f"still. openpi uses about a second for such arms."
     )
-    return [finding("horizon_long", message, value=plain.padding)] if plain.padding > 0.1 else []
+    shorter = min(round(fps), options.horizon // 2)
+    return [finding("horizon_long", message, value=plain.padding, horizon=shorter)] if plain.padding > 0.1 else []
 
 # %% ../../nbs/12_export/08_exporting.ipynb #878bb184
 def _write_openpi(root: Path, source: Source, options: ExportOptions) -> None:

@@ -248,6 +248,7 @@ class FrameLog:
     times: Floats
     numbers: Ints  # Positions in the footage.
     footage: Footage = Video(Path())
+    matched: bool = False  # Whether each frame was found in the footage by its time, so that none can be miscounted.
 
 # %% ../../nbs/04_recording/03_signals.ipynb #16d96c8d
 def read_frame_log(path: Path, video: Path, settings: Settings) -> FrameLog:

@@ -21,6 +21,7 @@ import simplejpeg
 from markupsafe import Markup
 
 from ..arrays import Pixels
+from ..catalogue import CHECKS
 from ..checks.scene import around_seams, seam_change
 from ..dataset.episode import ARRAYS, Episode
 from ..dataset.identity import digest_of, fingerprint, fingerprints
@@ -44,7 +45,6 @@ MOST_SEAMS = 12
 MOST_ATTEMPTS = 8
 MOST_PAUSES = 6  # That get pictures. All are listed.
 MOST_BYTES = 18_000_000  # Of all the drawings in a page.
-_LASTING = ("frozen_camera", "picture_quality")  # Findings whose value is how long they last.
 _LOOK = 6  # Raise this when the drawing changes, so that the kept ones are drawn again.
 Tiles = dict[str, Pixels]  # Small pictures, by their captions.
 
@@ -160,7 +160,7 @@ def evidence(timeline: Timeline, found: Finding) -> list[int]:
     if found["code"].startswith("seam_") and len(timeline.kept) > 1:
         after = max(int(np.searchsorted(t[timeline.kept], at - 0.001)), 1)
         return list(timeline.kept[after - 1 : after + 1].tolist())
-    lasted = found["value"] if found["code"] in _LASTING else None
+    lasted = found["value"] if found["code"] in CHECKS and CHECKS[found["code"]].lasts else None
     times = np.linspace(at, at + lasted - t[1], 3) if lasted else np.linspace(at - 0.5, at + 0.5, 3)
     return sorted(set(nearest_time(t, times).tolist()))
 

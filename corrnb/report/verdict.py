@@ -5,70 +5,15 @@
 # %% auto #0
 __all__ = ['MEANINGS', 'code_of', 'harm', 'title', 'worst_first', 'Concern', 'concerns', 'verdict']
 
-# %% ../../nbs/10_report/01_verdict.ipynb #07e65dac
+# %% ../../nbs/10_report/01_verdict.ipynb #e05e4bac
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from ..catalogue import CHECKS
 from ..dataset.reader import Row
 from ..errors import counted
 from ..reasons import Code, Finding, Reason
 
-_TITLES = {  # Each kind of finding in words, roughly by the harm that it does to training, worst first.
-    "mixed_shapes": "The episodes differ in shape",
-    "settings_mismatch": "Built with other settings",
-    "list_unreadable": "The list of episodes cannot be read",
-    "index_wrong": "The rows are numbered wrongly",
-    "totals_wrong": "The dataset's totals are wrong",
-    "not_finite": "A state or an action is not a number",
-    "video_shared": "Several episodes claim the same frames",
-    "task_mismatch": "The rows point at another task",
-    "task_encoding": "The task may have been misread",
-    "stages_missing": "Stages were not recorded",
-    "units_differ": "In other units than the rest",
-    "gripper_reversed": "The gripper may be the other way round",
-    "rate_mismatch": "The timestamps contradict the stated rate",
-    "video_format": "A video is not what the dataset says",
-    "video_long": "A video has too many frames",
-    "video_shifted": "A video may have lost frames",
-    "rewind_unlogged": "A rewind is missing from the log",
-    "joint_units": "The joints seem to be in radians",
-    "joint_jump": "A joint's reading jumps",
-    "video_mismatch": "The video and its log count different frames",
-    "joints_stuck": "The joints stand still while the picture moves",
-    "joint_dropout": "Some readings are not where the arm was",
-    "joint_wrap": "A joint's reading wraps around",
-    "camera_latency": "The pictures are out of step with the joints",
-    "frozen_camera": "The camera froze",
-    "stale_pictures": "The camera repeats old pictures",
-    "seam_scene": "The scene changes across a seam",
-    "seam_gripper": "The gripper changes across a seam",
-    "seam_jump": "The arm jumps across a seam",
-    "joint_gap": "Readings of the joints are missing",
-    "frame_lag": "Steps have no picture near in time",
-    "camera_moved": "The camera was moved",
-    "no_grasp": "The gripper never closes",
-    "older_rules": "Today's rules would leave the run out",
-    "log_line_unreadable": "Part of the log cannot be read",
-    "picture_quality": "Pictures are dark, white or blurred",
-    "gripper_chatter": "The gripper chatters",
-    "duplicate": "The same recording is there twice",
-    "correction_trimmed": "Trimming leaves little of a correction",
-    "outlier": "Unlike the other episodes",
-    "outlier_group": "Several episodes stand apart together",
-    "narrow_range": "A column hardly varies",
-    "video_short": "A video has too few frames",
-    "frame_index_wrong": "Rows may be lost or doubled",
-    "timestamps_uneven": "The timestamps are uneven",
-    "video_uneven": "The frames are not at their rows' times",
-    "info_wrong": "The dataset's description has a mistake",
-    "horizon_long": "Episodes are short for the action horizon",
-    "stream_short": "The joints or the camera stop early",
-    "stage_unknown": "A stage has an unknown name",
-    "event_unknown": "Some rows are of an unknown type",
-    "source_lost": "The recording is no longer whole",
-    "internal_error": "corrnb failed to build the run again",
-}
-_RANKS = {code: rank for rank, code in enumerate(reversed(_TITLES), 1)}
 _FAULTS = {  # Reasons that may be worth a repair.
     Code.UNREADABLE: "A file cannot be read",
     Code.MISSING: "A file is missing",
@@ -98,12 +43,13 @@ def code_of(row: Row) -> Code:
 # %% ../../nbs/10_report/01_verdict.ipynb #c1f8a028
 def harm(finding: Finding) -> tuple[bool, int, float]:
     """Sorts the worse finding higher: a failure, then by its kind, then by its size."""
-    return finding["severity"] == "fail", _RANKS.get(finding["code"], 0), abs(finding["value"] or 0)
+    check = CHECKS.get(finding["code"])  # Another version may have stored a code that this one lacks.
+    return finding["severity"] == "fail", check.rank if check else 0, abs(finding["value"] or 0)
 
 # %% ../../nbs/10_report/01_verdict.ipynb #4c835693
 def title(code: str) -> str:
     """A kind of finding in words."""
-    return _TITLES.get(code, code.replace("_", " ").capitalize())
+    return CHECKS[code].title if code in CHECKS else code.replace("_", " ").capitalize()
 
 # %% ../../nbs/10_report/01_verdict.ipynb #361dc7be
 def worst_first(index: Mapping[str, Row]) -> list[Row]:

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['setting_name', 'with_values', 'consistent', 'own_sections', 'load_settings', 'named_in_file', 'passed_over',
-           'task_warning', 'dataset_name', 'name_after']
+           'misread_task', 'dataset_name', 'name_after']
 
 # %% ../../nbs/01_base/09_settings_file.ipynb #79fc3c93
 import configparser
@@ -19,11 +19,13 @@ from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any, get_args
 
+from ..catalogue import CHECKS
 from ..errors import Refusal, nearest
 from ..extras import validator
 from ..files import SETTINGS_FILE, nfc, project_root
+from ..reasons import Finding
 from .values import MAX_COLUMNS, Settings, parse_gripper
-from ..text import encoding_warning, garbled, read_text
+from ..text import garbled, read_text, task_encoding
 
 _TYPES: dict[str, Any] = {field.name: field.type for field in fields(Settings)}
 _OUR_WORDS = (
@@ -121,7 +123,7 @@ def with_values(settings: Settings, values: Mapping[str, Any], origin: str) -> S
 # %% ../../nbs/01_base/09_settings_file.ipynb #81535b2e
 def consistent(settings: Settings) -> Settings:
     """`settings`, unless two of them contradict each other."""
-    thresholds = [(f"{check}_warn", f"{check}_fail") for check in ("joint_gap", "frame_lag", "seam_jump")]
+    thresholds = [(f"{code}_warn", f"{code}_fail") for code in CHECKS if f"{code}_fail" in _TYPES]
     for low, high in [("pause_kept", "longest_pause"), *thresholds]:
         if getattr(settings, low) > getattr(settings, high):
             raise Refusal(
@@ -215,10 +217,10 @@ def passed_over(dataset: str, file: str | Path | None = None) -> list[str]:
     ]
 
 # %% ../../nbs/01_base/09_settings_file.ipynb #b1577359
-def task_warning(task: str, file: str | Path | None = None) -> str:
-    """The warning for a task that comes from a settings file in a guessed encoding; else empty."""
+def misread_task(task: str, file: str | Path | None = None) -> list[Finding]:
+    """The finding for a task that comes from a settings file in a guessed encoding."""
     path, sections = _sections(file)
-    return encoding_warning(path, [task for values in sections.values() if values.get("task") == task])
+    return task_encoding(path, [task for values in sections.values() if values.get("task") == task])
 
 # %% ../../nbs/01_base/09_settings_file.ipynb #a8a1df94
 def dataset_name(name: object) -> str:

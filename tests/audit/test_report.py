@@ -1,7 +1,6 @@
 """The report, in a real browser."""
 
 import json
-import re
 import shutil
 
 import nbformat
@@ -11,7 +10,7 @@ from conftest import Project
 from hypothesis import given
 from hypothesis import strategies as st
 from playwright.sync_api import sync_playwright
-from support import REWIND, ROOT, set_result, snapshot, write_run
+from support import REWIND, set_result, snapshot, write_run
 
 import corrnb
 from corrnb.dataset.review import decide
@@ -19,7 +18,7 @@ from corrnb.reasons import finding
 from corrnb.report import detail
 from corrnb.report.kept import renew_report, report_key
 from corrnb.report.report import Report
-from corrnb.report.verdict import concerns, harm, verdict, worst_first
+from corrnb.report.verdict import concerns, verdict, worst_first
 
 HOSTILE = "pi05_<img src=x onerror=alert(1)>*b*|$x^$ {{7}}"
 CODES = ["seam_jump", "joint_gap", "outlier"]
@@ -88,11 +87,6 @@ def test_the_executed_notebook_the_card_and_the_result_keep_text_as_text(reporte
     assert "image/png" in shown
     for text in (shown, reported._repr_html_(), (reported.path / "README.md").read_text()):
         assert "&lt;img src=x" in text and "<img src=x" not in text
-
-
-def test_every_finding_of_the_manual_has_words_and_a_rank():
-    codes = re.findall(r"^\| `([a-z_]+)` \|", (ROOT / "docs/checks.md").read_text(), re.MULTILINE)
-    assert len(codes) > 15 and [code for code in codes if not harm(finding(code, ""))[1]] == []
 
 
 @given(st.lists(st.lists(st.tuples(st.sampled_from(CODES), st.integers(-9, 9), st.booleans()), min_size=1), min_size=1))

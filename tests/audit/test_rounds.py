@@ -13,17 +13,22 @@ from support import T0, barcode, edit, set_result, sweep, write_run
 
 import corrnb
 from corrnb.dataset.review import decide
-from corrnb.dataset.tallies import read_tally, tallies
+from corrnb.dataset.tallies import tallies
 from corrnb.explorer import rounds
 from corrnb.export import export_dataset
+from corrnb.recording.run import read_logs
 from corrnb.report import failures
 from corrnb.report.report import Report
 from corrnb.report.rounds import Round, compare_rounds, rate_interval
 from corrnb.settings.values import Settings
-from corrnb.steps.tally import Failure, Tally
+from corrnb.steps.tally import Failure, Tally, tally
 
 TASK = 10  # Seconds that the policy needs when nothing goes wrong.
 HOSTILE = "<b>$x^$</b>"
+
+
+def read_tally(run, settings):
+    return tally(read_logs(run, settings), settings)
 
 
 def script(root, stem, policy, fails=(), ends=None, order=0, stages=True, dither=0, **result):

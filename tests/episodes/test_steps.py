@@ -8,10 +8,11 @@ from support import T0
 from corrnb.building.plan import make_plan
 from corrnb.dataset.review import RunDecisions
 from corrnb.recording.logs import Log
+from corrnb.recording.motion import idle_steps, without_spikes
 from corrnb.recording.run import Recording
 from corrnb.recording.signals import FrameLog, States
 from corrnb.settings.values import Settings
-from corrnb.steps.timeline import guarded, idle_steps, outside_creeping, outside_pauses, without_spikes
+from corrnb.steps.timeline import guarded, outside_creeping, outside_pauses
 
 GRID = np.arange(T0, T0 + 20, 0.1)
 # Times on the grid itself are the hard ones, since windows include their ends.

@@ -132,6 +132,19 @@ def test_names_in_any_shape_or_none(project, names):
     assert check(root).dataset.settings.robot.gripper_columns == (-1,)
 
 
+def test_import_and_its_build_name_the_reversed_grippers_that_check_names(project):
+    def two_reversed(number):
+        flip = np.array([[1] * 5 + [-1], [0] * 5 + [65]]) if number in (2, 5) else [1, 0]
+        return {key: values[60:160] * flip[0] + flip[1] for key, values in columns(number).items()}
+
+    root = write_lerobot("theirs", episodes=7, cameras=["front"], columns=two_reversed)
+    imported = import_lerobot(root, progress=False)
+    built = corrnb.build("imported", runs_root=imported.path, image_side=32, report=False)
+    for result in (check(root), built):
+        assert [stem[-1] for stem, row in result.index.items() if "gripper_reversed" in codes(row)] == ["2", "5"]
+    assert str(imported).count("gripper_reversed") == 2
+
+
 def test_import_mends_open_groups_and_short_videos(project):
     options = {"x264-params": "keyint=48:bframes=3:b-adapt=0:open-gop=1:scenecut=0"}
     root = write_lerobot("theirs", "v3.0", 3, ["front"], columns, codec="libx264", options=options)

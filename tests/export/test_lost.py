@@ -189,7 +189,7 @@ def test_an_export_is_made_again_whatever_became_of_its_clips(built):
     ],
     ids=lambda text: text[:20],
 )
-@pytest.mark.parametrize("words", ["check --tables-only", "clean"])
+@pytest.mark.parametrize("words", ["check --tables-only", "clean", "import"])
 def test_info_beyond_a_limit_is_refused_by_its_key(theirs, capsys, words, old, new, said):
     edit(theirs() / layout.INFO, old, new, 1)
     assert main([*words.split(), "--from", "theirs"]) == 2 and said in capsys.readouterr().err
