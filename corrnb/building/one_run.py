@@ -291,7 +291,8 @@ def build_run(job: Job) -> Outcome:
     cv2.setNumThreads(1)
     staging = job.work / uuid.uuid4().hex  # A cluster may try a job twice.
     outcome = _attempt(job, staging)
-    if changed := sorted({name for name, _ in fingerprints(job.run).items() ^ job.sources.items()}):
+    changed = sorted({name for name, _ in fingerprints(job.run).items() ^ job.sources.items()})
+    if changed:
         cause = "it changed while it was being read. Build again once the recording has ended"
         outcome = Outcome(Reason(Code.UNREADABLE, changed[0], cause), repeatable=False)
     if outcome.staged is None:

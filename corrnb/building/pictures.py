@@ -53,7 +53,8 @@ def pictures_key(job: Job, camera: str) -> str:
 def _earlier_pictures(job: Job, camera: str, storage: str, wanted: set[int]) -> Iterator[tuple[int, Picture]]:
     """The wanted frames that the previous episode still holds, by their position in the footage."""
     with suppress(Refusal, KeyError):
-        if job.previous is None or (old := Episode(job.previous)).storage != storage or camera not in old.cameras:
+        old = Episode(job.previous) if job.previous else None
+        if old is None or old.storage != storage or camera not in old.cameras:
             return
         if old.record.get(old.named("pictures", camera)) != pictures_key(job, camera):
             return

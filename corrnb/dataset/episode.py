@@ -84,8 +84,8 @@ def of_camera(name: str, camera: str | None, robot: Robot) -> str:
 
 # %% ../../nbs/07_dataset/01_episode.ipynb #623bc8a1
 @dataclass(frozen=True)
-class Episode:
-    """A folder with `meta.json`, `episode.npz` and `frames/`."""
+class _Described:
+    """What an episode's two JSON files say of it."""
 
     path: Path
 
@@ -136,6 +136,11 @@ class Episode:
     def named(self, name: str, camera: str | None) -> str:
         """What a folder or an array of the main camera is called for another."""
         return of_camera(name, camera, self.robot(1))
+
+# %% ../../nbs/07_dataset/01_episode.ipynb #93ff3c4e
+@dataclass(frozen=True)
+class Episode(_Described):
+    """A folder with `meta.json`, `episode.npz` and `frames/`."""
 
     def arrays(self, *names: str) -> Arrays:
         """`t`, `t_orig`, `state` and `actions`, or only those named."""

@@ -36,8 +36,8 @@ def export_built(
     known = inspect.signature(export).parameters
     if not isinstance(options or {}, dict):
         raise Refusal('export_options needs names and values, as in -y "export_options: {size: 640x480}".')
-    for name in set(options or {}) - set(known):
-        raise Refusal(f"export_options has no {name!r}. {nearest(str(name), known)}")
+    if unknown := [name for name in options or {} if name not in known]:
+        raise Refusal(f"export_options has no {unknown[0]!r}. {nearest(str(unknown[0]), known)}")
     demos = [name.strip() for name in demos.split(",") if name.strip()] if isinstance(demos, str) else demos
     given = {"format": format, "out": out, "demos": demos, "split_at_seams": split_at_seams}
     return str(export(**{"dataset": dataset.path, "data_root": dataset.path.parent.parent, **given, **(options or {})}))

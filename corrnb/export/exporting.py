@@ -247,7 +247,8 @@ def _chosen(sources: list[Source], options: ExportOptions, notices: list[str]) -
         firsts = {source.dataset: source for source in sources if not source.demonstration}
         sources = sources + [failure for like in firsts.values() for failure in failures(like, notices)]
     known = {source.policy for source in sources if source.policy}
-    for policy in set(options.policies) - known:
+    if unknown := set(options.policies) - known:
+        policy = min(unknown)
         raise Refusal(f"No episode is of the policy {policy!r}. {nearest(policy, known) or 'None names its policy.'}")
     return [s for s in sources if not options.policies or s.demonstration or s.policy in options.policies]
 
@@ -390,6 +391,7 @@ def export_dataset(
         path = destination(out, [folder for each in opened for folder in inputs(each)])
         refuse_other_data(path, ours)
         sources, found = gather(ours, opened[len(names) :], mixed_tasks)
-        if not robot_type and (source := next((each.settings.source for each in opened if each.settings.source), "")):
-            options = replace(options, robot_type=Metadata(source).stored.get("robot_type"))
+        lerobots = [each.settings.source for each in opened if each.settings.source]
+        if lerobots and not robot_type:
+            options = replace(options, robot_type=Metadata(lerobots[0]).stored.get("robot_type"))
         return _export(path, _chosen(sources, options, notices), notices + found, options, loaded, progress)

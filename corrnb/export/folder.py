@@ -65,7 +65,7 @@ def refuse_foreign(folder: Path, marker: str) -> None:
         )
 
 # %% ../../nbs/12_export/01_folder.ipynb #670a2b17
-class _Side(BaseModel):
+class _Provenance(BaseModel):
     """What a side file says of where its episodes came from."""
 
     source: str = ""  # The folder that a clean copy was made from.
@@ -82,7 +82,7 @@ def recordings_of(datasets: Iterable[Dataset]) -> list[str]:
 def refuse_other_data(folder: Path, datasets: Sequence[Dataset]) -> None:
     """Refuse a folder that holds an export or a clean copy of none of these datasets."""
     try:
-        stored = _Side.model_validate(read_stored(folder / SIDE_FILE))
+        stored = _Provenance.model_validate(read_stored(folder / SIDE_FILE))
     except ValueError:  # Whether such a folder is ours at all is for `refuse_foreign` to say.
         return
     theirs = {stored.source, *(row.get("dataset") for row in stored.episodes if not row.get("demonstration"))}

@@ -256,9 +256,8 @@ def _index_faults(dataset: LeRobot) -> list[str]:
                 as_numbers(rows_at(table["index"], places))[:, 0], own
             ):
                 faults.append(f"the index column of episode {entry.number} does not count up from {own[0]}")
-            if table is not last_table and (
-                strays := set(table["episode_index"].unique().to_pylist()) - dataset.by_number.keys()
-            ):
+            numbers = table["episode_index"].unique().to_pylist() if table is not last_table else []
+            if strays := set(numbers) - dataset.by_number.keys():
                 faults.append(f"{dataset.path(entry).name} has rows of episode {strays.pop()}, which is not listed")
             last_table = table
     return list(dict.fromkeys(faults))

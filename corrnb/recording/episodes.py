@@ -50,7 +50,8 @@ def conventions(state: Floats, settings: Settings) -> list[Finding]:
         message = f"Its {robot.gripper_names[other_scale.argmax()]} is on another scale than in most episodes. {harm}"
         return [finding("units_differ", message, fail=True)]
     usual = np.array(settings.usual_grip)
-    if (other_way := (usual >= 0) & (np.abs(closed[0] - usual) > 0.75) & (np.ptp(closed, axis=0) > 0.5)).any():
+    other_way = (usual >= 0) & (np.abs(closed[0] - usual) > 0.75) & (np.ptp(closed, axis=0) > 0.5)
+    if other_way.any():
         message = (
             f"Its {robot.gripper_names[other_way.argmax()]} starts at the other end than in most episodes, so it may "
             "be recorded the other way round. A policy would then open where it should close."

@@ -136,7 +136,9 @@ def open_end(name: str, low: float, high: float, starts_high: bool, robot_type: 
 def _gripper(name: str, episodes: Sequence[Floats], robot_type: str) -> tuple[float, float, float] | None:
     """A gripper's values when open and closed, and how closed it usually starts; `None` if it never moves."""
     ends = np.array([(values.min(), values.max()) for values in episodes])
-    if not len(moved := ends[np.ptp(ends, axis=1) >= max(np.median(np.ptp(ends, axis=1)) / 2, 1e-6)]):
+    spans = np.ptp(ends, axis=1)
+    moved = ends[spans >= max(np.median(spans) / 2, 1e-6)]
+    if not len(moved):
         return None
     low, high = (float(f"{end:.4g}") for end in np.median(moved, axis=0))
     if low == high:

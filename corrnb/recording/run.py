@@ -184,12 +184,9 @@ def _check_clock(run: Path, recording: Recording) -> None:
 # %% ../../nbs/04_recording/05_run.ipynb #f2d1eac1
 def _described(run: Path, result: dict[str, Any], settings: Settings) -> Settings:
     robot = result.get("robot")
-    stated = (
-        {key: robot[key] for key in ("joints", "grippers", "cameras") if key in robot}
-        if isinstance(robot, dict)
-        else {}
-    )
-    if not (unset := {key: value for key, value in stated.items() if getattr(settings, key) == getattr(Settings, key)}):
+    keys = [key for key in ("joints", "grippers", "cameras") if isinstance(robot, dict) and key in robot]
+    unset = {key: result["robot"][key] for key in keys if getattr(settings, key) == getattr(Settings, key)}
+    if not unset:
         return settings
     try:
         return consistent(with_values(settings, unset, "robot"))

@@ -102,7 +102,9 @@ def pictures_at(subject: Subject, timeline: Timeline, steps: Iterable[int], came
         own = {at: step for at, step in enumerate(timeline.kept.tolist()) if step in lacking}
         found = {own[at]: jpeg for at, jpeg in subject.episode.pictures(own, camera, side=320).items()}
     with suppress(LeftOut):
-        if (lacking := lacking - found.keys()) and (recording := subject.recording) and camera in recording.cameras:
+        lacking -= found.keys()
+        recording = subject.recording if lacking else None
+        if recording and camera in recording.cameras:
             log = recording.cameras[camera]
             frames = log.numbers[nearest_time(log.times, timeline.t)]
             if pairing := pair_frames(recording, timeline, subject.decided.cuts, camera):
