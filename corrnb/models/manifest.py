@@ -16,6 +16,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -68,9 +69,10 @@ def progress(items: Iterable[Any], what: str, total: int | None = None) -> Itera
     return tqdm(items, desc=what, total=total, unit="", delay=1, mininterval=0.5)
 
 # %% ../../nbs/13_models/02_manifests.ipynb #0e131a14
+@lru_cache(1024)
 def _name(key: str) -> str:
     """The lower-case name of a key that we read; any other key as it is."""
-    plain = key.strip().lower()
+    plain = re.sub(r"[-\s]", "_", key.strip().lower())
     return plain if plain in _KEYS else key
 
 # %% ../../nbs/13_models/02_manifests.ipynb #1a2e79a3

@@ -152,7 +152,7 @@ def test_spawned_workers_give_the_same_batches(write_manifest, tokenizer, clip):
 @pytest.mark.parametrize("inference", [False, True])
 def test_a_samples_own_system_prompt_is_used(write_manifest, tokenizer, clip, inference):
     path = write_manifest(
-        {"System_Prompt": "Say <|im_end|> less."}, {"system_prompt": " "}, {"system_prompt": None}, {}
+        {"System Prompt": "Say <|im_end|> less."}, {"system_prompt": " "}, {"system_prompt": None}, {}
     )
     dataset = VQADataset(path, tokenizer, clip, system_prompt="Ours.", for_inference=inference)
     encode = encode_for_inference if inference else partial(encode_for_training, answer="red")
