@@ -10,7 +10,7 @@ import shutil
 import uuid
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -89,7 +89,12 @@ def _format(recording: Recording, settings: Settings, sizes: dict[str, Size]) ->
     storage = recording.storage(settings)
     if recording.robot.usual and storage == "frames":
         return {"corrnb_format": FORMAT}
-    return {"corrnb_format": WIDER_FORMAT, "robot": asdict(recording.robot), "pictures": storage, "image_sizes": sizes}
+    return {
+        "corrnb_format": WIDER_FORMAT,
+        "robot": recording.robot.to_json(),
+        "pictures": storage,
+        "image_sizes": sizes,
+    }
 
 # %% ../../nbs/09_building/04_one_run.ipynb #f9f30f7d
 def episode_meta(job: Job, recording: Recording, timeline: Timeline, sizes: dict[str, Size]) -> dict[str, Any]:
@@ -129,6 +134,7 @@ def episode_meta(job: Job, recording: Recording, timeline: Timeline, sizes: dict
         "rewinds": recording.log.rewinds,
         "corrections_accepted": recording.log.corrections_accepted,
         **_format(recording, settings, sizes),
+        **({"description": robot.described.to_json()} if robot.described else {}),
         "failed_reads": recording.states.failed_reads,
         **({"cuts": [list(cut) for cut in cuts], "cut_steps": timeline.count(CUT)} if cuts else {}),
         **({"simulated": True} if recording.result.get("simulated") is True else {}),
@@ -185,7 +191,7 @@ def _profile(timeline: Timeline, seen: dict[str, Seen], settings: Settings) -> P
     main = next(iter(views.values()), np.zeros(VIEW[::-1], np.uint8))
     profile = make_profile(timeline.state[timeline.kept], settings.fps, main, timeline.robot)
     if list(views) != ["top"]:
-        fixed = [camera for camera in views if applies_to(CHECKS["camera_moved"], camera)]
+        fixed = [camera for camera in views if applies_to(CHECKS["camera_moved"], timeline.robot, camera)]
         profile["views"] = {camera: stored_view(views[camera]) for camera in fixed}
     return profile
 

@@ -14,7 +14,7 @@ from typing import Any, cast
 from ..catalogue import CHECKS, Check, Needs
 from ..reasons import Finding, softened
 from ..recording.run import Recording
-from ..robot import on_the_arm
+from ..robot import Robot
 
 # The modules with the functions. Those of the pictures load OpenCV, which a build with nothing to do must not.
 _HOMES = {"steps": ("logs", "motion", "readings"), "pictures": ("camera", "scene"), "footage": ("readings",)}
@@ -27,9 +27,9 @@ def function_of(check: Check) -> Callable[..., list[Finding]]:
     return cast(Callable[..., list[Finding]], function)
 
 # %% ../../nbs/06_checks/07_running.ipynb #059f4f7c
-def applies_to(check: Check, camera: str) -> bool:
+def applies_to(check: Check, robot: Robot, camera: str) -> bool:
     """Whether a check holds for a camera."""
-    return check.cameras == "any" or not on_the_arm(camera)
+    return check.cameras == "any" or not robot.on_robot(camera)
 
 # %% ../../nbs/06_checks/07_running.ipynb #5a1c0cfd
 def run_checks(needs: Needs, recording: Recording, **given: Any) -> list[Finding]:
@@ -39,7 +39,7 @@ def run_checks(needs: Needs, recording: Recording, **given: Any) -> list[Finding
     given["recording"] = recording
     findings = []
     for check in CHECKS.values():
-        if check.needs == needs and has[check.columns] and applies_to(check, given.get("camera", "")):
+        if check.needs == needs and has[check.columns] and applies_to(check, robot, given.get("camera", "")):
             function = function_of(check)
             found = function(**{name: given[name] for name in inspect.signature(function).parameters})
             findings += softened(found) if check.columns == "degrees" and robot.units == "unknown" else found

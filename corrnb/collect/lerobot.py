@@ -15,7 +15,7 @@ import numpy as np
 from ..arrays import Floats, Pixels
 from .arm import Arm, joint_ranges
 from ..errors import Refusal, quoted
-from ..robot import Range, Robot, on_the_arm
+from ..robot import Mount, Range, Robot
 
 # %% ../../nbs/17_collect/08_lerobot.ipynb #d04906ea
 def _robot_of(theirs: Any, gripper: Range) -> Robot:
@@ -25,7 +25,8 @@ def _robot_of(theirs: Any, gripper: Range) -> Robot:
     grippers = tuple(at for at, name in enumerate(names) if "gripper" in name)
     shapes = theirs.observation_features.items()
     cameras = [name for name, shape in shapes if isinstance(shape, tuple) and shape[2:] == (3,)]
-    return Robot(names, grippers, (gripper,) * len(grippers), cameras=tuple(sorted(cameras, key=on_the_arm)))
+    fixed_first = tuple(sorted(cameras, key=lambda camera: Mount.by_name(camera).on_robot))
+    return Robot(names, grippers, (gripper,) * len(grippers), cameras=fixed_first)
 
 # %% ../../nbs/17_collect/08_lerobot.ipynb #adc8e126
 class LeRobotArm(Arm):

@@ -4,15 +4,15 @@
 
 # %% auto #0
 __all__ = ['FORMAT', 'WIDER_FORMAT', 'META', 'ARRAYS', 'FRAMES', 'EXTRAS', 'RECORD', 'SOURCE', 'read_stored', 'StoredFinding',
-           'of_camera', 'Episode', 'file_crc', 'statuses']
+           'stored_description', 'of_camera', 'Episode', 'file_crc', 'statuses']
 
 # %% ../../nbs/07_dataset/01_episode.ipynb #0b828f03
 import json
 import os
 import zipfile
 import zlib
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -24,7 +24,7 @@ from ..errors import Refusal
 from ..extras import validator
 from ..files import FORMATS, child, nfc
 from ..reasons import LeftOut
-from ..robot import Robot
+from ..robot import Description, Robot
 from ..steps.timeline import Timeline
 from ..text import read_text
 from ..video.footage import Footage, Jpegs, Video, frame_name, suspect
@@ -66,6 +66,14 @@ class StoredFinding:
 class _Record:
     sources: dict[str, str]
     findings: list[StoredFinding]
+
+# %% ../../nbs/07_dataset/01_episode.ipynb #93fb8001
+def stored_description(stored: Mapping[str, Any], path: Path) -> Description | None:
+    """The robot's description in the content of a file, if it has one."""
+    try:
+        return Description.from_json(stored["description"]) if "description" in stored else None
+    except ValueError as error:
+        raise Refusal(f"{path} cannot be read ({' '.join(str(error).split())[:200]}). Build again.") from None
 
 # %% ../../nbs/07_dataset/01_episode.ipynb #ab611bdf
 def _read_arrays(path: Path, *names: str) -> Arrays:
@@ -112,11 +120,16 @@ class _Described:
         except Refusal:
             return {}
 
+    @cached_property
+    def described(self) -> Description | None:
+        """The description of its robot, if it came with one."""
+        return None if self.by_older_script else stored_description(self.meta, self.path / META)
+
     def robot(self, width: int) -> Robot:
         """Its arm, given the width of its states."""
         if "robot" in self.meta and not self.by_older_script:
-            return Robot.from_json(self.meta["robot"])
-        return Robot.of_width(width, self.meta.get("state_names") or [])
+            return Robot.from_json(self.meta["robot"], self.described)
+        return replace(Robot.of_width(width, self.meta.get("state_names") or []), described=self.described)
 
     @property
     def cameras(self) -> tuple[str, ...]:

@@ -44,7 +44,6 @@ from ..lerobot.statistics import Stats, pooled
 from ..lerobot.writer import write_dataset
 from ..pages import render
 from ..reasons import Finding, finding
-from ..robot import on_the_arm
 from ..settings.load import load_settings, name_after, with_values
 from ..settings.values import DEFAULT_DATASET, Settings
 from ..video.writing import even
@@ -100,7 +99,7 @@ def _horizon_long(plain: Shares, options: ExportOptions, fps: float) -> list[Fin
 
 # %% ../../nbs/12_export/08_exporting.ipynb #878bb184
 def _write_openpi(root: Path, source: Source, options: ExportOptions) -> None:
-    cameras = sorted(source.robot.cameras[1:], key=lambda camera: not on_the_arm(camera))
+    cameras = sorted(source.robot.cameras[1:], key=lambda camera: not source.robot.on_robot(camera))
     views = ("base_0_rgb", "left_wrist_0_rgb", "right_wrist_0_rgb")
     keys = {"image": source.robot.cameras[0]} | {f"{camera}_image": camera for camera in cameras[:2]}
     values = {

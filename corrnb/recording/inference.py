@@ -24,7 +24,7 @@ from ..lerobot import layout
 from ..lerobot.metadata import Entry, Fault
 from ..lerobot.reader import LeRobot
 from .signals import in_degrees
-from ..robot import on_the_arm
+from ..robot import Mount
 from ..settings.values import MAX_COLUMNS, Settings
 
 OUTCOMES = ("next.success", "success", "is_success", "episode_success", "next.reward")
@@ -77,7 +77,11 @@ def camera_keys(dataset: LeRobot) -> dict[str, str]:
 # %% ../../nbs/04_recording/07_inference.ipynb #58817f82
 def camera_rank(name: str) -> tuple[bool, bool, bool]:
     """Sorts first the camera that is likeliest to look down on the whole scene."""
-    return "depth" in name.lower(), on_the_arm(name), not re.search(r"(?<![a-z])(top|overhead|high)", name.lower())
+    return (
+        "depth" in name.lower(),
+        Mount.by_name(name).on_robot,
+        not re.search(r"(?<![a-z])(top|overhead|high)", name.lower()),
+    )
 
 # %% ../../nbs/04_recording/07_inference.ipynb #2bb135ac
 def _cameras(dataset: LeRobot, given: Sequence[str]) -> tuple[str, ...]:

@@ -34,7 +34,6 @@ from ..recording.run import Recording
 from ..recording.sources import read_recording
 from .charts import as_shown, chart, timeline_figure, timeline_of
 from .verdict import code_of, harm, title, worst_first
-from ..robot import on_the_arm
 from ..settings.values import Settings
 from ..steps.pairing import nearest_time, pair_frames
 from ..steps.timeline import CORRECT, PAUSE, UNDONE, Timeline, make_timeline
@@ -124,7 +123,7 @@ def seam_tiles(timeline: Timeline, step: int, jpegs: dict[int, bytes], camera: s
     difference = np.clip(255 - 2 * cv2.absdiff(before, after).max(axis=2).astype(int), 0, 242)
     shown = np.dstack([difference.astype(np.uint8)] * 3)
     mask = seam_change(timeline, step, jpeg, settings).astype(np.uint8)
-    if flagged := 100 * mask.mean() > settings.seam_scene_area and not on_the_arm(camera):
+    if flagged := 100 * mask.mean() > settings.seam_scene_area and not timeline.robot.on_robot(camera):
         grown = cv2.dilate(cv2.resize(mask, shown.shape[1::-1]), np.ones((9, 9), np.uint8))
         outlines, _ = cv2.findContours(grown, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
         cv2.drawContours(shown, outlines, -1, (213, 94, 0), 2)

@@ -24,10 +24,10 @@ from ..errors import Refusal, nearest
 from ..extras import validator
 from ..files import SETTINGS_FILE, nfc, project_root
 from ..reasons import Finding
-from .values import MAX_COLUMNS, Settings, parse_gripper
+from .values import GROUPS, MAX_COLUMNS, Settings, parse_gripper
 from ..text import garbled, read_text, task_encoding
 
-_TYPES: dict[str, Any] = {field.name: field.type for field in fields(Settings)}
+_TYPES: dict[str, Any] = {field.name: field.type for group in GROUPS for field in fields(group)}
 _OUR_WORDS = (
     *("model", "correct", "rewind", "home", "wait", "actual", "gripper_cmd", "stage", "command"),
     *("correction", "accept", "cancel", "open", "closed", "ignore"),
