@@ -1,6 +1,8 @@
 PYTHON ?= python3
 VENV := .venv
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
+# The tests start hundreds of processes, and without cached bytecode each takes twice as long to start.
+unexport PYTHONDONTWRITEBYTECODE
 BIN := $(VENV)/bin/
 DOCTOR := .venv-doctor/bin/lerobot-doctor
 INSTALL := $(BIN)python -m pip install --quiet -c constraints.txt

@@ -5,7 +5,7 @@ from support import ROOT
 
 from corrnb import Refusal
 from corrnb.settings.load import load_settings
-from corrnb.settings.values import Settings
+from corrnb.settings.values import GROUPS, Settings
 
 
 def test_arguments_beat_the_dataset_section_which_beats_the_general_one(project, monkeypatch):
@@ -70,4 +70,4 @@ def test_a_mangled_file_is_read_or_refused(project):
 
 def test_the_manual_names_every_setting():
     manual = "".join((ROOT / "docs" / page).read_text() for page in ("settings.md", "checks.md"))
-    assert [name for name in vars(Settings()) if f"`{name}`" not in manual] == []
+    assert [name for name in Settings().of(*GROUPS) if f"`{name}`" not in manual] == []
