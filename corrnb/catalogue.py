@@ -184,6 +184,15 @@ declare(
     columns="grippers",
 )
 declare(
+    "grip_lost",
+    215,
+    "steps",
+    "The actions do not squeeze",
+    "Set actions = commands.",
+    cases={"unrecorded": "Record the joints' targets too, with Recorder.command, and set actions = commands."},
+    columns="grippers",
+)
+declare(
     "gripper_chatter",
     170,
     "steps",
@@ -318,6 +327,7 @@ declare(
     "episodes",
     "The episodes differ in shape",
     "Build each camera or arm as a dataset of its own, or export with --size.",
+    cases={"runs": "Set {names} to what all the runs have, or build each kind as a dataset of its own."},
 )
 declare(
     "settings_mismatch",

@@ -23,11 +23,11 @@ from corrnb.workers.local import cores
 
 _RAW, _BUILD, _PACED = (WAYS[at].name for at in (1, 3, 4))
 COMPARISONS = {
-    "A build, less the raw runs (keyboard)": ((_BUILD, KEYS), (_RAW, KEYS)),
-    "A build, less the raw runs (smooth)": ((_BUILD, SMOOTH), (_RAW, SMOOTH)),
+    "An unpaced build, less the raw runs (keyboard)": ((_BUILD, KEYS), (_RAW, KEYS)),
+    "An unpaced build, less the raw runs (smooth)": ((_BUILD, SMOOTH), (_RAW, SMOOTH)),
     "A paced build, less the raw runs (keyboard)": ((_PACED, KEYS), (_RAW, KEYS)),
-    "A paced build, less a build (keyboard)": ((_PACED, KEYS), (_BUILD, KEYS)),
-    "A paced build (keyboard), less a build (smooth)": ((_PACED, KEYS), (_BUILD, SMOOTH)),
+    "A paced build, less an unpaced one (keyboard)": ((_PACED, KEYS), (_BUILD, KEYS)),
+    "A paced build (keyboard), less an unpaced one (smooth)": ((_PACED, KEYS), (_BUILD, SMOOTH)),
 }
 
 

@@ -59,14 +59,14 @@ WAYS = (
     Preparation("nothing else", "none", hands=(SMOOTH,)),
     Preparation("the raw runs", build=_UNCUT | {"trim": "none"}),
     Preparation("the raw runs, idle steps trimmed", build=_UNCUT),
-    Preparation("a build"),
-    Preparation("a build with pace_corrections", build={"pace_corrections": True}),
-    Preparation("a build with creeping kept", build={"trim_mid_idle": False}),
-    Preparation("a build with creep_threshold = 2", build={"creep_threshold": 2}, hands=(KEYS,)),
-    Preparation("a build with guards of 0.1 and 0.3 s", build=_SHORT_GUARDS, hands=(KEYS,)),
-    Preparation("a build split at seams", export={"split_at_seams": "all"}),
-    Preparation("a build with corrections weighted 3×", weight=3),
-    Preparation("a build with experience labels", export={"advantage_in_task": True}),
+    Preparation("an unpaced build"),
+    Preparation("a paced build", build={"pace_corrections": True}),
+    Preparation("an unpaced build with creeping kept", build={"trim_mid_idle": False}),
+    Preparation("an unpaced build with creep_threshold = 2", build={"creep_threshold": 2}, hands=(KEYS,)),
+    Preparation("an unpaced build with guards of 0.1 and 0.3 s", build=_SHORT_GUARDS, hands=(KEYS,)),
+    Preparation("an unpaced build split at seams", export={"split_at_seams": "all"}),
+    Preparation("an unpaced build with corrections weighted 3×", weight=3),
+    Preparation("an unpaced build with experience labels", export={"advantage_in_task": True}),
     Preparation(
         "the corrections alone", build={"words": ("model:wait",), "checks": "warn"}, export={"split_at_seams": "all"}
     ),
@@ -115,6 +115,7 @@ class Experiment:
         self.settings = self.folder / "settings.ini"  # In place of the project's own.
         self.settings.write_text(
             f"[corrnb]\ndata_root = .\npictures = video\nimage_side = {SIZE[0]}\nworkers = 1\nreport = false\n"
+            "pace_corrections = false\n"  # Only the way that says so is paced.
         )
 
     def _one_run(self, root: Path, kind: str, hands: str, number: int) -> list[Path]:

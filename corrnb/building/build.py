@@ -17,7 +17,7 @@ from typing import Any
 from . import runs as sources
 from .builder import Builder, reconcile, update
 from .matching import Found, Matching, follow, match_runs, place_of
-from .summary import close_build
+from .summary import close_build, slow_corrections
 from ..dataset import store
 from ..dataset.compare import compare
 from ..dataset.episode import Episode, read_stored
@@ -254,7 +254,8 @@ def _choose(request: _Request) -> tuple[Dataset, dict[str, Episode], Matching]:
     if matching.renamed or matching.replaced:
         dataset = Dataset(request.path)
         episodes = store.own_episodes(request.path, request.run_names)
-    request.notices.extend(sources.unused_cameras((run.sources for run in matching.runs.values()), request.settings))
+    files = {} if request.settings.source else {run.folder: run.sources for run in matching.runs.values()}
+    request.notices.extend(sources.unused_cameras(files, request.settings))
     return dataset, episodes, matching
 
 # %% ../../nbs/09_building/09_build.ipynb #82f82383
@@ -297,7 +298,11 @@ def _build(
         more["findings"] = [*more["findings"], *of_task]
     close_build(builder, command, simulated, more)
     errors = [f"{stem}: {crash.traceback or crash.cause}" for stem, crash in builder.crashes.items()]
-    notices = (*request.notices, *_idle_decisions(builder))
+    notices = (
+        *request.notices,
+        *_idle_decisions(builder),
+        *slow_corrections(builder.episodes.values(), builder.settings),
+    )
     return Build(Dataset(request.path), builder.done, builder.decoded, notices, tuple(errors))
 
 # %% ../../nbs/09_building/09_build.ipynb #1e94d9f5

@@ -36,6 +36,10 @@ _MOST_THREADS = 4  # For one run. Each thread has a decoder, and its memory.
 def index_row(stem: str, reason: Reason, findings: list[Finding], episode: Episode | None = None) -> Row:
     """A run's row. It is used exactly when it has an `episode`."""
     counts = {name: episode.meta.get(name) for name in COUNTS} if episode else {}
+    if episode and "description" in episode.meta:
+        counts["fps"] = episode.meta.get("fps")
+    if episode and episode.meta.get("demonstration"):
+        counts["demonstration"] = True
     return {"run": stem, "used": episode is not None, "reason": str(reason), **counts, "findings": findings}
 
 # %% ../../nbs/09_building/06_builder.ipynb #bbe25d0c
@@ -63,7 +67,7 @@ class Builder:
     @cached_property
     def rules(self) -> str:
         """The part of the key that all runs share."""
-        return digest_of([RULES, self.settings.for_episodes()])
+        return digest_of([RULES, self.settings.for_episodes(), sorted(self.settings.given)])
 
     def finish(self, stem: str, done: str, reason: Reason, findings: list[Finding]) -> None:
         """Give a run its row."""

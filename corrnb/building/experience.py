@@ -77,6 +77,7 @@ def _attempt(
 # %% ../../nbs/09_building/11_experience.ipynb #1a25a13e
 def attempts_of(run: str, recording: Recording, settings: Settings, decided: RunDecisions) -> Iterator[Attempt | None]:
     """A run's failure, if it failed, and what was undone in it. `None` stands for one that cannot be used."""
+    settings = settings.following(recording.stated)
     if plain(str(recording.result.get("outcome"))) != "success":
         sound = not recording.log.unfinished and make_plan(recording, settings, decided).reason.code is Code.OK
         yield _attempt(run, recording, settings, decided.cuts, None) if sound else None

@@ -24,7 +24,7 @@ from ..settings.values import Columns, Reading, RunChecks, Settings, Stepping
 from ..steps.tally import Tally
 from ..steps.timeline import Timeline
 
-RULES = 3  # Raise this when a rule changes what a run gives, so that the next build redoes every run.
+RULES = 4  # Raise this when a rule changes what a run gives, so that the next build redoes every run.
 PICTURE_RULES = 2  # Raise this too when a frame would give another picture, so that none is used again.
 
 TALLY_RULES = 1  # Raise this when a run would get another tally, so that the next build counts again.
@@ -138,7 +138,7 @@ def verdict(job: Job, outcome: Outcome, episode: Episode | None) -> Verdict:
 def shaping(settings: Settings) -> dict[str, Any]:
     """The settings that shape an episode and are not at their defaults."""
     own = settings.of(Reading, Columns, Stepping)
-    return {name: value for name, value in settings.changed().items() if name in own and name != "policy"}
+    return {name: value for name, value in own.items() if value != getattr(Settings, name) and name != "policy"}
 
 # %% ../../nbs/09_building/02_job.ipynb #db80ee59
 def _fits_first_rules(episode: Episode, settings: Settings, earlier: Settings, decided: RunDecisions) -> bool:
@@ -163,7 +163,7 @@ def _differences(episode: Episode, settings: Settings) -> list[str]:
         del stated["policy"]
         if episode.record["own_task"]:
             del stated["task"]
-    now = json.loads(json.dumps(settings.of(Reading, Columns, Stepping)))
+    now = json.loads(json.dumps(settings.following(episode.record.get("stated", {})).of(Reading, Columns, Stepping)))
     then = json.loads(json.dumps(stated))
     return [f"{name} = {then[name]!r} (now {now[name]!r})" for name in now if then.get(name, now[name]) != now[name]]
 

@@ -57,6 +57,7 @@ from corrnb.steps.timeline import (
     PAUSE,
     UNDONE,
     Timeline,
+    paced,
     trained_on,
 )
 from ..video.footage import Footage, Jpegs
@@ -106,7 +107,7 @@ def episode_meta(job: Job, recording: Recording, timeline: Timeline, sizes: dict
     assumed = recording.result.get("assumed")  # What an import could not know.
     assumed = [str(what) for what in assumed] if isinstance(assumed, list) else []
     robot = recording.robot
-    policy = recording.policy or settings.policy
+    policy = "" if recording.demonstration else recording.policy or settings.policy
     reasons = [str(why) for why in (*(act.reason for act in recording.log.acts), recording.result.get("reason")) if why]
     return {
         "run_stem": job.stem,
@@ -138,6 +139,7 @@ def episode_meta(job: Job, recording: Recording, timeline: Timeline, sizes: dict
         "failed_reads": recording.states.failed_reads,
         **({"cuts": [list(cut) for cut in cuts], "cut_steps": timeline.count(CUT)} if cuts else {}),
         **({"simulated": True} if recording.result.get("simulated") is True else {}),
+        **({"demonstration": True} if recording.demonstration else {}),
         **({"assumed": assumed} if assumed else {}),
         **({"policy": policy} if policy else {}),
         **({"reasons": reasons} if reasons else {}),
@@ -211,16 +213,21 @@ def _look(job: Job, recording: Recording, plan: Plan, episode: Episode) -> dict[
 def _record(job: Job, recording: Recording, timeline: Timeline, episode: Episode) -> dict[str, Any]:
     """What `build.json` says the episode was built from."""
     cameras = recording.cameras
+    stated = recording.stated | ({"pace_corrections": True} if recording.log.by_keys else {})
     record = {
         "corrnb_format": episode.meta["corrnb_format"],
         "key": job.key,
         "sources": job.sources,
-        "settings": shaping(job.settings),
+        "settings": shaping(job.settings.following(stated)),
+        **({"stated": stated} if stated else {}),
         "own_task": recording.task is not None,
         **{episode.named("pictures", camera): pictures_key(job, camera) for camera in cameras},
         "span": [recording.t0, recording.t1],
         "fates": fates_by_stage(timeline),
     }
+    if recording.mendable and (timeline.stage[timeline.kept] == CORRECT).any():
+        brisk = timeline if job.settings.pace_corrections else paced(timeline, job.settings)
+        record["corrected_at_pace"] = int((brisk.stage[brisk.kept] == CORRECT).sum())
     if episode.storage == "video":
         record["crc32"] = {camera: file_crc(episode.footage(camera).path) for camera in cameras}
     if episode.storage == "source":
@@ -285,6 +292,7 @@ def _attempt(job: Job, staging: Path) -> Outcome:
                 read_result(job.run)
             raise LeftOut(Code.MISSING, ",".join(job.lost))
         recording = read_recording(job.run, job.settings)
+        job = replace(job, settings=job.settings.following(recording.stated))
         return replace(_outcome(job, recording, staging), tally=tally(recording, job.settings), tallied=True)
     except LeftOut as left_out:
         return _with_tally(Outcome(left_out.reason, repeatable=left_out.repeatable), job)

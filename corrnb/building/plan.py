@@ -42,6 +42,7 @@ def by_findings(findings: list[Finding]) -> Reason:
 def make_plan(recording: Recording, settings: Settings, decided: RunDecisions | None = None) -> Plan:
     """Choose the steps and frames, and run the checks that need no picture."""
     decided = decided or RunDecisions()
+    settings = settings.following(recording.stated)
     allowed = None if settings.checks == "warn" else decided.accepted
     timeline = make_timeline(recording, settings, decided.cuts)
     findings = softened(motion.joint_units(recording, settings) + recording.findings, allowed)

@@ -8,7 +8,6 @@ __all__ = ['DEFAULT_RUNS', 'DEMO_RUNS', 'uses_demo', 'runs_root', 'has_run_name'
 
 # %% ../../nbs/09_building/08_runs.ipynb #fb69bb07
 import os
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -22,6 +21,7 @@ from ..errors import Refusal, nearest
 from ..extras import require
 from ..files import listing, nfc, overlap
 from ..recording.layout import episode_path
+from ..recording.run import cameras_used
 from ..settings.values import Settings
 
 DEFAULT_RUNS = "runs/pi05_policy"
@@ -84,12 +84,17 @@ def named_runs(runs: list[Path], names: Sequence[str], root: Path) -> list[Path]
     return [by_name[nfc(name)] for name in names]
 
 # %% ../../nbs/09_building/08_runs.ipynb #d22ec1b1
-def unused_cameras(runs: Iterable[Mapping[str, str]], settings: Settings) -> list[str]:
-    """A notice for videos, among the files of these runs, that no episode shows."""
-    recorded = Counter(name.removesuffix(".mp4") for files in runs for name in files if name.endswith(".mp4"))
-    used = settings.robot.cameras if "top" in recorded or settings.cameras else [*recorded][:1]
-    unused = [camera for camera in recorded if camera not in used]
-    fix = f"To use {'it' if len(unused) == 1 else 'them'}, set cameras = {', '.join([*used, *unused])}."
+def unused_cameras(runs: Mapping[Path, Iterable[str]], settings: Settings) -> list[str]:
+    """A notice for videos, among the files of each of these runs, that its episode does not show."""
+    used: dict[str, None] = {}
+    unused: dict[str, None] = {}
+    for run, files in runs.items():
+        recorded = [name.removesuffix(".mp4") for name in files if name.endswith(".mp4")]
+        own = cameras_used(run, settings) if recorded[1:] else settings.cameras or recorded
+        if lost := [camera for camera in recorded if camera not in own]:
+            used |= dict.fromkeys(own)
+            unused |= dict.fromkeys(lost)
+    fix = f"To use {'it' if len(unused) == 1 else 'them'}, set cameras = {', '.join(used | unused)}."
     return [f"Recorded but not used: {', '.join(f'{name}.mp4' for name in unused)}. {fix}"] if unused else []
 
 # %% ../../nbs/09_building/08_runs.ipynb #4529a1c4

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['rewind_unlogged', 'stage_unknown', 'log_line_unreadable', 'event_unknown', 'stages_missing', 'stream_short',
-           'not_finite', 'correction_trimmed', 'no_grasp', 'gripper_chatter']
+           'not_finite', 'correction_trimmed', 'no_grasp', 'grip_lost', 'gripper_chatter']
 
 # %% ../../nbs/06_checks/01_logs.ipynb #1b2cf516
 import math
@@ -18,7 +18,19 @@ from ..recording.layout import STAGES
 from ..recording.run import Recording
 from ..recording.signals import held
 from ..settings.values import Settings
-from ..steps.timeline import CORRECT, CREEP, KEPT, MODEL, PAUSE, Timeline, stage_at, trained_on, usable, within
+from corrnb.steps.timeline import (
+    CORRECT,
+    CREEP,
+    KEPT,
+    MODEL,
+    PAUSE,
+    Timeline,
+    commanded_grippers,
+    stage_at,
+    trained_on,
+    usable,
+    within,
+)
 
 # %% ../../nbs/06_checks/01_logs.ipynb #17bb51be
 def rewind_unlogged(recording: Recording, settings: Settings, cuts: Spans = ()) -> list[Finding]:
@@ -145,6 +157,27 @@ def no_grasp(timeline: Timeline) -> list[Finding]:
         return []
     message = "The run is a success, but the gripper is never closed in it, so it teaches finishing without a grasp."
     return [finding("no_grasp", message)]
+
+# %% ../../nbs/06_checks/01_logs.ipynb #19aba405
+def grip_lost(recording: Recording, timeline: Timeline, settings: Settings) -> list[Finding]:
+    """A measured gripper that rests well short of its command for half a second, where commands are not the actions."""
+    states = recording.states
+    if not recording.mendable or settings.actions == "commands" or states.measured is None:
+        return []
+    times = timeline.t[timeline.joined]
+    measured = timeline.robot.grippers(timeline.state[timeline.joined])
+    short = (commanded_grippers(states, times) - measured)[:-1]
+    stalled = (short > 0.05) & (np.abs(np.diff(measured, axis=0)) * settings.fps < 0.1)
+    for start, stop in stretches(stalled.any(axis=1)):
+        if stop - start >= settings.fps / 2:
+            gap = 100 * short[start:stop].max()
+            message = (
+                f"The gripper is told to close {gap:.0f}% further than it gets, which is its grip. The actions hold "
+                "only where it stopped, so the policy will not squeeze."
+            )
+            case = "" if len(states.command_times) else "unrecorded"
+            return [finding("grip_lost", message, times[start] - recording.t0, gap, case=case)]
+    return []
 
 # %% ../../nbs/06_checks/01_logs.ipynb #87bcef14
 def gripper_chatter(recording: Recording, settings: Settings, cuts: Spans = ()) -> list[Finding]:

@@ -24,6 +24,13 @@ class Arm(ABC):
     robot: Robot
     ranges: Floats  # Two rows: the least and the greatest angle of each joint.
     simulated = False
+    unit = "degrees"  # Or `scaled`, for joints that count from −100 to 100. Their limits and speed are then in that.
+    on_robot: tuple[str, ...] | None = None  # The cameras that ride on it. With `None`, their names tell.
+
+    @property
+    def actions(self) -> str:
+        """What a policy should learn: `commands` where a servo holds a load by its error, else the `next_state`."""
+        return "commands" if any(self.robot.gripper_ranges) else "next_state"
 
     def connect(self, clock: Callable[[], float]) -> None:  # noqa: B027
         """Open the devices, without moving. `clock` is the one that the run is recorded on."""

@@ -28,13 +28,21 @@ def _robot_of(theirs: Any, gripper: Range) -> Robot:
     fixed_first = tuple(sorted(cameras, key=lambda camera: Mount.by_name(camera).on_robot))
     return Robot(names, grippers, (gripper,) * len(grippers), cameras=fixed_first)
 
+# %% ../../nbs/17_collect/08_lerobot.ipynb #1b540877
+def _configs(theirs: Any) -> list[Any]:
+    return [part.config for part in (theirs, *vars(theirs).values()) if hasattr(part, "config")]
+
 # %% ../../nbs/17_collect/08_lerobot.ipynb #adc8e126
 class LeRobotArm(Arm):
     """`limits` are as for `--limits`, and `gripper` is what a gripper reads when open and when closed."""
 
+    actions = "commands"  # Its servos have no integral term, so even a joint rests short of its target.
+
     def __init__(self, robot: Any, limits: Any, gripper: Range = (100, 0)) -> None:
         self.robot = _robot_of(robot, gripper)
         self.ranges = joint_ranges(limits, self.robot)
+        if not all(getattr(config, "use_degrees", True) for config in _configs(robot)):
+            self.unit = "scaled"
         self._theirs = robot
         self._bus = threading.RLock()
         self._pictures: dict[str, Pixels] = {}
@@ -73,8 +81,7 @@ class LeRobotArm(Arm):
     def close(self) -> None:
         if not self._connected_here:
             return
-        parts = [self._theirs, *vars(self._theirs).values()]  # A robot with two arms has a configuration for each.
-        for config in (getattr(part, "config", None) for part in parts):
-            if config is not None and hasattr(config, "disable_torque_on_disconnect"):
+        for config in _configs(self._theirs):
+            if hasattr(config, "disable_torque_on_disconnect"):
                 config.disable_torque_on_disconnect = False
         self._theirs.disconnect()

@@ -49,25 +49,27 @@ class OpenPiPolicy:
         self._connection: ClientConnection | None = None
         self._open = ExitStack()
         try:
-            metadata = self._connect()
+            self._announced = self._connect()
         except (OSError, ValueError, WebSocketException) as error:
             self.close()
             fix = "Start openpi's serve_policy.py, and give its address as ws://HOST:8000"
             raise Refusal(f"There is no openpi server at {address} ({error}). {fix}.") from None
-        self.name = str(metadata.get("name") or urlsplit(address).netloc.rpartition("@")[2])
+        name, self.description = self._announced
+        self.name = str(name or urlsplit(address).netloc.rpartition("@")[2])
 
-    def _connect(self) -> dict[str, Any]:
+    def _connect(self) -> tuple[Any, Any]:
+        """The name and the description that the server announces."""
         options: dict[str, Any] = {"compression": None, "max_size": 2**26, "ping_interval": None, "close_timeout": 1}
         self._connection = self._open.enter_context(connect(self.address, proxy=None, **options))
         greeting = self._connection.recv(10)
         if not isinstance(greeting, bytes) or not isinstance(metadata := unpack(greeting), dict):
             raise ValueError("what answers there speaks another protocol")
-        return metadata
+        return metadata.get("name"), metadata.get("description")
 
     def __call__(self, observation: Mapping[str, Any]) -> Any:
         try:
-            if self._connection is None:
-                self._connect()
+            if self._connection is None and self._connect() != self._announced:
+                raise RuntimeError(f"{self.address} now serves another policy. End this session, and start a new one.")
             assert self._connection
             self._connection.send(pack(observation))
             reply = self._connection.recv(_LONGEST_CALL)

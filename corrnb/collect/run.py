@@ -32,6 +32,7 @@ from corrnb.collect.pilot import (
     pressed,
 )
 from .rig import Policy
+from ..recording.logs import KEYBOARD, LEADER
 from ..recording.recorder import Recorder
 
 _ENDINGS = {SUCCESS: "success", FAILURE: "failure"}
@@ -75,6 +76,7 @@ class _Path:
         self.recorder = recorder
         self.segments: list[Segment] = []
         self.undone: Segment | None = None  # The one whose start the arm waits at.
+        self.devices: set[str] = set()  # What has moved the joints in the latest correction.
         self.further = 0  # Presses of the rewind key that have yet to be served.
 
     def begin(self, start: float) -> None:
@@ -229,6 +231,7 @@ class Run(_Path):
         """Follow the operator, who then accepts or cancels what they did."""
         start = self.recorder.stage("correct")
         self.begin(start)
+        self.devices.clear()
         accepted = finished = True
         try:
             accepted = _follow_operator(self)
@@ -236,7 +239,8 @@ class Run(_Path):
                 finished = False
                 finished = self.retrace()
         finally:
-            self.recorder.correction(accepted, start, finished=finished)
+            device = LEADER if self.devices == {LEADER} else KEYBOARD
+            self.recorder.correction(accepted, start, finished=finished, device=device)
         return "model" if accepted else "wait"
 
 # %% ../../nbs/17_collect/04_run.ipynb #0a5ea457
@@ -253,6 +257,7 @@ def _follow_operator(run: _Path) -> bool:
             for given in run.tick("correct", keys | {"Shift": "small steps", GO: "accept", CANCEL: "cancel"}):
                 if not isinstance(given, str):
                     target = np.asarray(given, float)
+                    run.devices.add(LEADER)
                 elif given in (GO, CANCEL, REWIND):
                     return given == GO
                 else:
@@ -260,6 +265,8 @@ def _follow_operator(run: _Path) -> bool:
                     wanted = pilot.limits.in_range(jogged(target, given, robot, page))
                     ahead = pilot.limits.apart(wanted, pilot.sent if pilot.moving else pilot.pose)
                     if ahead <= max(pilot.limits.step, JOG):
+                        if pilot.limits.apart(wanted, pilot.limits.in_range(target)):
+                            run.devices.add(KEYBOARD)
                         target = wanted
             pilot.move(target)
         except Halt as halt:

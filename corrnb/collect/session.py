@@ -7,6 +7,7 @@ __all__ = ['SIMULATED_RUNS', 'check_run', 'collect']
 
 # %% ../../nbs/17_collect/10_session.ipynb #bb2a054c
 import math
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
@@ -22,6 +23,7 @@ from ..arrays import Floats
 from ..building.job import Job
 from ..building.one_run import build_run
 from ..building.runs import DEFAULT_RUNS
+from .announced import hold_against
 from .arm import Arm, Halt, Limits
 from .pilot import CORRECT, GO, HOME, Operator, Pilot, Stopped, pressed
 from .rig import LiveRig, Policy, SteppedRig
@@ -50,13 +52,15 @@ def check_run(run: Path, settings: Settings) -> str:
     return "\n".join(map(printable, [f"{run.name}: {verdict}.", *found]))
 
 # %% ../../nbs/17_collect/10_session.ipynb #107e61ed
-def _described(robot: Robot) -> dict[str, Any]:
-    """An arm as `Recorder` and the settings name it."""
+def _described(arm: Arm, rate: int) -> dict[str, Any]:
+    """An arm as `Recorder` is told of it."""
+    robot = arm.robot
+    told = {"cameras": robot.cameras, "rate": rate, "actions": arm.actions, "on_robot": arm.on_robot, "unit": arm.unit}
     if replace(robot, cameras=Robot.cameras) == Robot():
-        return {"cameras": robot.cameras}
+        return told
     ranges = zip(robot.gripper_names, robot.gripper_ranges, strict=True)
     grippers = tuple(f"{name}:{ends[0]}:{ends[1]}" if ends else name for name, ends in ranges)
-    return {"joints": robot.names, "grippers": grippers or ("none",), "cameras": robot.cameras}
+    return {"joints": robot.names, "grippers": grippers or ("none",), **told}
 
 # %% ../../nbs/17_collect/10_session.ipynb #85d3e8a9
 def _between_runs(pilot: Pilot, home: Floats | None) -> str:
@@ -186,7 +190,7 @@ def collect(
 
     Args:
         policy: A function from an observation to a chunk, or the `ws://` address of an openpi server. With `None`
-            the operator does the whole task. The simulated arm has a flawed policy by default.
+            the runs are demonstrations. The simulated arm has a flawed policy by default.
         operator: By default, a person at a page in the browser.
         out: The runs root. By default `{data_root}/runs/pi05_policy`, or `{data_root}/runs/sim` for a simulation.
         runs: End after this many. With 0, the operator ends the session.
@@ -208,19 +212,23 @@ def collect(
         raise Refusal("A run needs a camera, and this arm has none. Give it one.")
     loaded = load_settings(DEFAULT_DATASET, settings)
     root = _runs_root(out, arm, loaded)
-    described = _described(arm.robot)
-    for_checks = Settings(**loaded.of(Stepping, RunChecks), **described)
+    described = _described(arm, loaded.fps)
+    for_checks = Settings(**loaded.of(Stepping, RunChecks), given=loaded.given)
     folders: list[Path] = []
     with ExitStack() as stack:
         if isinstance(policy, str):
             policy = _default_policy(arm) if policy == "default" else stack.enter_context(closing(_server(policy)))
         name = policy_name or getattr(policy, "name", None) or getattr(policy, "__name__", None)
         name = name or (type(policy).__name__ if policy else None)
+        doubts = hold_against(getattr(policy, "description", None), arm, loaded)
+        for doubt in doubts:
+            print(f"Warning: {doubt}", file=sys.stderr, flush=True)
         driving = Driving(policy, task or loaded.task, play, patience, segment)
         checker = stack.enter_context(ThreadPoolExecutor(1))
         rig = stack.enter_context(closing((LiveRig if real_time else SteppedRig)(arm, loaded.fps)))
         operator = operator or stack.enter_context(closing(_screen(arm.robot, loaded)))
         pilot = Pilot(rig, operator, Limits(arm.robot, arm.ranges, speed / loaded.fps, leap))
+        pilot.checks = "\n".join(doubts)
         stack.callback(pilot.hold)
         home = None
         with suppress(Stopped):
@@ -232,6 +240,7 @@ def collect(
                 mode = _between_runs(pilot, home)
                 home = pilot.pose if home is None else home
                 about = {"task": driving.task, "policy": name, "simulated": arm.simulated, **described}
+                about["demonstration"] = policy is None
                 recorder = Recorder(folder, fps=30 if real_time else loaded.fps, clock=rig.now, **about)
                 folders.append(folder)
                 _record(pilot, recorder, driving, mode)

@@ -47,6 +47,7 @@ class SimulatedArm(Arm):
     ) -> None:
         """With `late`, each camera hands over a picture only after taking that many more."""
         self.robot = Robot(cameras=cameras)
+        self.on_robot = tuple(camera for camera in cameras if camera == "wrist")
         self.seed = seed
         self.size = size
         self.world = World(seed)

@@ -148,10 +148,15 @@ def totals_in_words(index: Mapping[str, Row], fps: int) -> str:
     """One line of totals."""
     sums = totals(index)
     kind = "simulated episode" if any(row.get("simulated") for row in index.values()) else "episode"
+    used = [row for row in index.values() if row["used"]]
+    minutes = sum((row.get("steps") or 0) / (row.get("fps") or fps) for row in used) / 60
+    shown = sum(row.get("steps") or 0 for row in used if row.get("demonstration"))
+    demonstrated = f"{shown:,} demonstrated, " if shown else ""
     return (
         f"{counted(sums['episodes'], kind)} from {counted(sums['runs'], 'run')}: {counted(sums['steps'], 'step')} "
-        f"({sums['steps'] / fps / 60:.1f} min), {sums['model_steps']:,} by the policy and {sums['correct_steps']:,} "
-        f"corrected; {counted(sums['rewinds'], 'rewind')}, {counted(sums['corrections_accepted'], 'correction')}"
+        f"({minutes:.1f} min), {demonstrated}{sums['model_steps'] - shown:,} by the policy and "
+        f"{sums['correct_steps']:,} corrected; {counted(sums['rewinds'], 'rewind')}, "
+        f"{counted(sums['corrections_accepted'], 'correction')}"
     )
 
 # %% ../../nbs/07_dataset/02_reader.ipynb #d6c32d73

@@ -25,7 +25,7 @@ from ..dataset.reader import INFO, Dataset, dataset_folder
 from ..errors import Refusal
 from ..files import SETTINGS_FILE, project_root, write_whole
 from ..settings.load import load_settings, named_in_file, own_sections, setting_name
-from ..settings.values import Columns, DatasetChecks, Reading, RunChecks, Settings, Stepping
+from ..settings.values import GROUPS, Columns, DatasetChecks, Reading, RunChecks, Settings, Stepping
 from ..text import read_text
 
 _TIMES = ("longest_pause", "pause_kept", "guard_before", "guard_after")
@@ -132,8 +132,10 @@ class NextBuild:
     def beyond_the_file(self, tried: Mapping[str, Any]) -> dict[str, Any]:
         """Its settings that the file alone would not give."""
         saved = self._loaded()
+        wanted = self.settings(tried)
+        given = wanted.given - saved.given
         return {
-            name: value for name, value in self.settings(tried).of(Settings).items() if value != getattr(saved, name)
+            name: value for name, value in wanted.of(*GROUPS).items() if value != getattr(saved, name) or name in given
         }
 
 # %% ../../nbs/11_explorer/04_next_build.ipynb #96040194

@@ -81,7 +81,11 @@ class OpenRun:
         """The view `episode` or `raw`, for the browser."""
         timeline = self.timelines[name]
         stored = self.episode if timeline is self.timelines.get("episode") else None
-        fps = (stored and stored.meta.get("fps")) or self.dataset.settings.fps
+        fps = (
+            (stored.meta.get("fps") or self.dataset.settings.fps)
+            if stored
+            else self.recording.rate(self.dataset.settings)
+        )
         timed = not (stored and stored.by_older_script)
         return view_record(as_shown(timeline, self.dataset.settings), name == "raw", fps, timed)
 

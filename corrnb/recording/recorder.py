@@ -25,9 +25,13 @@ from ..arrays import Floats, Ints, Pixels
 from ..errors import Refusal, nearest
 from ..files import write_json
 from .layout import LOG, STAGES, STATES, camera_files, result_file
+from .run import describe
+from ..robot import Description, Mount
 from ..settings.load import consistent, with_values
 from ..settings.values import Settings
 from ..video.writing import converted
+
+_UNITS = ("degrees", "radians", "scaled")
 
 # %% ../../nbs/04_recording/06_recorder.ipynb #230e21c2
 class _Rows:
@@ -164,11 +168,24 @@ def _one_of(kind: str, name: str | None, names: Sequence[str]) -> str:
     return name or names[0]
 
 # %% ../../nbs/04_recording/06_recorder.ipynb #134e3a2f
-def _arm(joints: int | Sequence[str], grippers: Sequence[str], cameras: Sequence[str]) -> Settings:
-    arm = consistent(with_values(Settings(), {"joints": joints, "grippers": grippers, "cameras": cameras}, "Recorder"))
+def _arm(**values: Any) -> Settings:
+    given = {name: value for name, value in values.items() if value is not None}
+    arm = consistent(with_values(Settings(), given, "Recorder"))
     if odd := [name for name in arm.columns if not re.fullmatch(r"[\w.-]+", name)]:
         raise Refusal(f"{odd[0]!r} cannot head a column. Use letters, digits, dots, hyphens and underscores.")
     return arm
+
+# %% ../../nbs/04_recording/06_recorder.ipynb #7b7b38b8
+def _description(arm: Settings, rate: int | None, on_robot: Sequence[str] | None, unit: str | None) -> Description:
+    """An arm's description, from the recorder's arguments."""
+    cameras = arm.robot.cameras
+    if unit not in (None, *_UNITS):
+        raise Refusal(f"The joints' unit cannot be {unit!r}. Give one of {', '.join(_UNITS)}.")
+    riding = [
+        _one_of("camera", name, cameras) for name in ([on_robot] if isinstance(on_robot, str) else on_robot or ())
+    ]
+    mounts = [] if on_robot is None else [Mount(camera, camera in riding) for camera in cameras]
+    return describe(arm.robot, arm.fps if rate else 0, mounts, unit or "degrees")
 
 # %% ../../nbs/04_recording/06_recorder.ipynb #627bc203
 class _Run:
@@ -186,12 +203,22 @@ class _Run:
         policy: str | None = None,  # Which policy drives, such as a checkpoint's name.
         simulated: bool = False,  # Marks the run, and all that is made from it, as simulated.
         clock: Callable[[], float] = time.time,
+        rate: int | None = None,  # The targets that are sent in a second, which become the episode's steps.
+        actions: str | None = None,  # "commands" where a servo holds a load by its error, else "next_state".
+        on_robot: Sequence[str] | None = None,  # The cameras that ride on the robot. By default their names tell.
+        unit: str | None = None,  # Of the joints: degrees, radians, or scaled from −100 to 100.
+        demonstration: bool = False,  # A person does the whole task, so nothing in it is an intervention.
     ) -> None:
         self.folder = Path(folder)
         if self.folder.exists() and any(self.folder.iterdir()):
             raise Refusal(f"{self.folder} already holds files. Give each run a new folder.")
-        self._arm = _arm(joints, grippers, cameras)
-        robot = self._arm.changed() | {"cameras": () if "top" in self._arm.robot.cameras else self._arm.cameras[:1]}
+        self._arm = _arm(joints=joints, grippers=grippers, cameras=cameras, fps=rate, actions=actions)
+        robot = {name: value for name, value in self._arm.changed().items() if name in ("joints", "grippers")}
+        description = None
+        if any(value is not None for value in (rate, actions, on_robot, unit)):
+            description = _description(self._arm, rate, on_robot, unit).to_json()
+        elif "top" not in self._arm.robot.cameras:
+            robot["cameras"] = self._arm.cameras[:1]
         (self.folder / STATES).parent.mkdir(parents=True)
         self._clock = clock
         self._result: dict[str, Any] = {
@@ -199,8 +226,10 @@ class _Run:
             "task": task,
             "policy": policy,
             "simulated": bool(simulated),
+            "demonstration": bool(demonstration),
+            "robot": robot,
+            "description": description,
         }
-        self._result["robot"] = {key: value for key, value in robot.items() if value}
         self._rows = _Rows(self.folder, self._arm)
         self._cameras = {name: _Camera(self._rows, name, round(fps)) for name in self._arm.robot.cameras}
         self._seen_a_reading = False
@@ -282,17 +311,27 @@ class Recorder(_Run):
         self._rows.record(type="rewind", **times, finished=bool(finished), reason=reason)
 
     def correction(
-        self, accepted: bool, start: float | None = None, ts: float | None = None, finished: bool = True
+        self,
+        accepted: bool,
+        start: float | None = None,
+        ts: float | None = None,
+        finished: bool = True,
+        device: str | None = None,
     ) -> None:
         """A correction has ended. It began at `start`, which is by default when the `correct` stage last began.
 
-        A cancelled one is undone up to now, so call this once the arm is back.
+        A cancelled one is undone up to now, so call this once the arm is back. `device` is what it was made with,
+        such as "leader". A build brings one made with the "keyboard" to the policy's pace.
         """
         if (start := self._began.get("correct") if start is None else start) is None:
             raise Refusal('No correction has begun. Call stage("correct") first, or pass start.')
         times = {"start_ts": float(start), "end_ts": self._now(ts)}
         self._rows.record(
-            type="correction", action="accept" if accepted else "cancel", **times, finished=bool(finished)
+            type="correction",
+            action="accept" if accepted else "cancel",
+            **times,
+            finished=bool(finished),
+            device=device,
         )
 
     def frame(

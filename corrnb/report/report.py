@@ -14,6 +14,7 @@ from typing import Any
 
 from markupsafe import Markup
 
+from ..building.summary import corrections_pace, slow_corrections
 from ..dataset.identity import digest_of
 from ..dataset.reader import REPORT, Dataset, interruption, totals_in_words
 from ..dataset.review import describe, read_decisions, review_command, reviewed
@@ -46,13 +47,16 @@ def section(template: str, dataset: Dataset, **values: Any) -> Section:
 def _charts(dataset: Dataset, workers: int) -> Markup:
     ours = charts.timelines(dataset)
     comparison = dataset.info.get("comparison")
-    runs = tallies(dataset)
+    counted = tallies(dataset)
+    runs = {stem: run for stem, run in counted.items() if not run.demonstration}
     policies = rounds.by_policy(runs.values())
     groups = failures.group_failures(failures.place_failures(dataset, runs), policies[-1].policy) if runs else []
     values = {
         "ours": ours,
         "theirs": comparison and charts.timelines(Dataset(Path(comparison["reference"])), ours),
         "runs": list(runs.values()),
+        "demonstrations": len(counted) - len(runs),
+        "pace": corrections_pace(dataset.episodes()),
         "policies": policies,
         "groups": groups,
         "pictures": failures.group_pictures(dataset, groups, workers),
@@ -102,6 +106,7 @@ class Report:
                 for episode in episodes
                 for fates in episode.record.get("fates", {}).values()
             ),
+            advice=slow_corrections(episodes, source.settings),
             concerns=concerns(reviewed(source), source.info),
         )
 

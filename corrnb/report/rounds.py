@@ -60,10 +60,11 @@ class Round:
 
 # %% ../../nbs/10_report/04_rounds.ipynb #583c2650
 def by_policy(tallies: Iterable[Tally]) -> list[Round]:
-    """A round for each policy, in the order of their first runs."""
+    """A round for each policy, in the order of their first runs. Demonstrations belong to none."""
     runs: dict[str, list[Tally]] = {}
     for run in tallies:
-        runs.setdefault(run.policy, []).append(run)
+        if not run.demonstration:
+            runs.setdefault(run.policy, []).append(run)
     return [Round(policy, own) for policy, own in runs.items()]
 
 # %% ../../nbs/10_report/04_rounds.ipynb #72f94674

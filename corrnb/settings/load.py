@@ -24,7 +24,7 @@ from ..errors import Refusal, nearest
 from ..extras import validator
 from ..files import SETTINGS_FILE, nfc, project_root
 from ..reasons import Finding
-from .values import GROUPS, MAX_COLUMNS, Settings, parse_gripper
+from .values import FOLLOWING, GROUPS, MAX_COLUMNS, Settings, parse_gripper
 from ..text import garbled, read_text, task_encoding
 
 _TYPES: dict[str, Any] = {field.name: field.type for group in GROUPS for field in fields(group)}
@@ -118,7 +118,8 @@ def with_values(settings: Settings, values: Mapping[str, Any], origin: str) -> S
             parsed[name] = _value(name, value)
         except ValueError as error:
             raise Refusal(f"{origin}: {name} cannot be {value!r}. {error}") from None
-    return replace(settings, **parsed)
+    at_default = {name for name in FOLLOWING if parsed.get(name) == getattr(Settings, name)}
+    return replace(settings, **parsed, given=frozenset(settings.given - parsed.keys() | at_default))
 
 # %% ../../nbs/01_base/09_settings_file.ipynb #81535b2e
 def consistent(settings: Settings) -> Settings:

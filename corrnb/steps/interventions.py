@@ -68,9 +68,9 @@ def _busy(recording: Recording) -> list[Span]:
 
 # %% ../../nbs/05_steps/03_interventions.ipynb #f7ed6139
 def interventions(recording: Recording) -> list[Intervention]:
-    """A run's interventions, in order."""
+    """A run's interventions, in order. A demonstration has none."""
     found = []
-    for start, end in _busy(recording):
+    for start, end in [] if recording.demonstration else _busy(recording):
         acts = [act for act in recording.log.acts if act.span and start <= act.span[1] <= end]
         rewound, cancelled, accepted = (
             [act.span for act in acts if act.span and act.kind == kind] for kind in ("rewind", "cancel", "accept")

@@ -39,6 +39,7 @@ class Tally:
     seconds: float | None  # For which the policy drove, undone attempts included. `None` without readings.
     reasons: list[str]  # All that the operator gave, in order.
     failures: list[Failure]
+    demonstration: bool = False  # No policy drove, so it says nothing of one.
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:
@@ -108,7 +109,7 @@ def tally(recording: Recording, settings: Settings) -> Tally:
     if judged and outcome != "success":
         failures += _ending(recording, helped)
     reasons = [*(act.reason for act in recording.log.acts), str(result.get("reason") or "")[:500]]
-    return Tally(
+    counted = Tally(
         policy=recording.policy or settings.policy,
         task=recording.task or settings.task,
         outcome=outcome,
@@ -117,4 +118,7 @@ def tally(recording: Recording, settings: Settings) -> Tally:
         seconds=round(_seconds_driven(recording, helped), 3) if len(times) > 1 else None,
         reasons=[reason for reason in reasons if reason],
         failures=failures,
+    )
+    return (
+        replace(counted, policy="", seconds=0, failures=[], demonstration=True) if recording.demonstration else counted
     )

@@ -5,7 +5,8 @@
 # %% auto #0
 __all__ = ['MODEL', 'CORRECT', 'FATES', 'KEPT', 'UNDONE', 'OTHER_STAGE', 'PAUSE', 'CREEP', 'CUT', 'commanded_grippers',
            'state_at', 'stage_at', 'within', 'usable', 'guarded', 'outside_pauses', 'within_ends', 'outside_creeping',
-           'policy_pace', 'gripper_wait', 'at_pace', 'Timeline', 'make_timeline', 'commanded_actions', 'trained_on']
+           'policy_pace', 'gripper_wait', 'at_pace', 'Timeline', 'paced', 'make_timeline', 'commanded_actions',
+           'trained_on']
 
 # %% ../../nbs/05_steps/01_timeline.ipynb #cbe4a980
 from dataclasses import dataclass, replace
@@ -147,26 +148,6 @@ def at_pace(joints: Poses, fixed: Bools, gripping: Bools, pace: float) -> Bools:
             keep[last] = True
     return keep
 
-# %% ../../nbs/05_steps/01_timeline.ipynb #2c76c461
-def _pace(fate: Ints, recording: Recording, state: Poses, stage: Ints, settings: Settings) -> None:
-    """Give the steps that make a correction slower than the policy the fate of creeping."""
-    joints, grippers = recording.robot.joints(state), recording.robot.grippers(state)
-    driving = (stage == MODEL) & np.isfinite(state).all(axis=1)
-    pace = policy_pace(joints, driving)
-    if pace <= settings.idle_threshold:
-        return
-    left = np.flatnonzero(fate == KEPT)
-    wait = gripper_wait(joints, grippers, driving, pace, settings)
-    gripping = guarded(grippers[left], replace(settings, guard_before=0, guard_after=0))
-    fixed = guarded(grippers[left], replace(settings, guard_before=1 / settings.fps, guard_after=wait))
-    seams = np.diff(np.cumsum(~np.isin(fate, (KEPT, PAUSE, CREEP)))[left]) > 0
-    seams |= np.diff(np.cumsum(recording.after_break(recording.grid(settings)))[left]) > 0
-    fixed[:-1] |= seams
-    fixed[1:] |= seams
-    for start, stop in stretches(stage[left] == CORRECT):
-        steps = left[start:stop]
-        fate[steps[~at_pace(joints[steps], fixed[start:stop], gripping[start:stop], pace)]] = CREEP
-
 # %% ../../nbs/05_steps/01_timeline.ipynb #a69c4325
 @dataclass(frozen=True)
 class Timeline:
@@ -242,19 +223,43 @@ def _trim(fate: Ints, motion: Motion, settings: Settings) -> None:
         left = np.flatnonzero(fate == KEPT)
         fate[left[~outside_creeping(motion.position[left], guard(left), motion.least)]] = CREEP
 
+# %% ../../nbs/05_steps/01_timeline.ipynb #2c76c461
+def paced(timeline: Timeline, settings: Settings, spans: Spans = ((-np.inf, np.inf),)) -> Timeline:
+    """The timeline in which the steps that make a correction in `spans` slower than the policy are creeping."""
+    joints, grippers = timeline.joints, timeline.robot.grippers(timeline.state)
+    driving = (timeline.stage == MODEL) & np.isfinite(timeline.state).all(axis=1)
+    pace = policy_pace(joints, driving)
+    if pace <= settings.idle_threshold:
+        return timeline
+    left = timeline.kept
+    wait = gripper_wait(joints, grippers, driving, pace, settings)
+    gripping = guarded(grippers[left], replace(settings, guard_before=0, guard_after=0))
+    fixed = guarded(grippers[left], replace(settings, guard_before=1 / settings.fps, guard_after=wait))
+    fixed |= timeline.after_seam
+    fixed[:-1] |= timeline.after_seam[1:]
+    fate = timeline.fate.copy()
+    for start, stop in stretches((timeline.stage[left] == CORRECT) & within(timeline.t[left], spans)):
+        steps = left[start:stop]
+        fate[steps[~at_pace(joints[steps], fixed[start:stop], gripping[start:stop], pace)]] = CREEP
+    return replace(timeline, fate=fate)
+
 # %% ../../nbs/05_steps/01_timeline.ipynb #8270dfa9
 def make_timeline(recording: Recording, settings: Settings, cuts: Spans = ()) -> Timeline:
     """Put a recording on the grid and decide each step's fate. `cuts` are the user's, on the recorded clock."""
+    settings = settings.following(recording.stated)
     t = recording.grid(settings)
     state = state_at(recording, t, settings)
     stage = stage_at(recording.states, t)
     unusable = [stage > CORRECT, within(t, recording.log.windows), within(t, cuts)]
     fate = np.select(unusable, [OTHER_STAGE, UNDONE, CUT], KEPT)
     _trim(fate, recording.motion(state, settings), settings)
-    if settings.pace_corrections:
-        _pace(fate, recording, state, stage, settings)
     breaks = None if recording.breaks is None else recording.after_break(t)
-    return Timeline(t, state, stage, fate, recording.robot, breaks)
+    timeline = Timeline(t, state, stage, fate, recording.robot, breaks)
+    if settings.pace_corrections:
+        return paced(timeline, settings)
+    if recording.log.by_keys and settings.is_unset("pace_corrections"):
+        return paced(timeline, settings, recording.log.by_keys)
+    return timeline
 
 # %% ../../nbs/05_steps/01_timeline.ipynb #11f2b4e8
 def commanded_actions(recording: Recording, timeline: Timeline, settings: Settings, cuts: Spans = ()) -> Poses:
@@ -279,6 +284,7 @@ def trained_on(recording: Recording, timeline: Timeline, settings: Settings, cut
     """The state and the actions of an episode."""
     if own := recording.own_poses(timeline.kept):
         return own
+    settings = settings.following(recording.stated)
     commanded = settings.actions == "commands"
     actions = commanded_actions(recording, timeline, settings, cuts) if commanded else timeline.actions()
     return timeline.state[timeline.kept], actions
