@@ -168,7 +168,7 @@ def grip_lost(recording: Recording, timeline: Timeline, settings: Settings) -> l
     measured = timeline.robot.grippers(timeline.state[timeline.joined])
     short = (commanded_grippers(states, times) - measured)[:-1]
     stalled = (short > 0.05) & (np.abs(np.diff(measured, axis=0)) * settings.fps < 0.1)
-    for start, stop in stretches(stalled.any(axis=1)):
+    for start, stop in stretches(np.asarray(stalled.any(axis=1))):
         if stop - start >= settings.fps / 2:
             gap = 100 * short[start:stop].max()
             message = (

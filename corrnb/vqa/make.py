@@ -122,7 +122,7 @@ def answers_at(
     clear = recorded & usable(recording, times, cuts) & (np.minimum(since, until) >= margin)
     timeline = make_timeline(recording, settings, cuts)
     return _gripper(recording, times, clear, np.minimum(until, recording.t1 - times), margin) | {
-        "progress": _progress(timeline.t[timeline.kept], recording.rate(settings), times, clear, margin),
+        "progress": _progress(timeline.t[timeline.kept], round(recording.rate(settings)), times, clear, margin),
         "about_to_rewind": np.where(recorded, _rewound(recording, times, clear, cuts, margin), ""),
     }
 

@@ -58,6 +58,32 @@ class ToyArm(Arm):
         return None if self.blind else picture
 
 
+class SO101:
+    """The interface of LeRobot's SO-101 with two cameras. Its gripper stops at 30, as on a block."""
+
+    def __init__(self, use_degrees=True):
+        motors = ("shoulder_pan", "shoulder_lift", "elbow_flex", "wrist_flex", "wrist_roll", "gripper")
+        self.positions = {f"{motor}.pos": 100.0 if motor == "gripper" else 10.0 for motor in motors}
+        self.action_features = dict.fromkeys(self.positions, float)
+        self.observation_features = self.action_features | dict.fromkeys(["wrist", "front"], (48, 64, 3))
+        self.config = SimpleNamespace(use_degrees=use_degrees)
+        self.is_connected = False
+
+    def connect(self):
+        self.is_connected = True
+
+    def disconnect(self):
+        self.is_connected = False
+
+    def get_observation(self):
+        picture = np.full((48, 64, 3), 120, np.uint8)
+        picture[10:30, int(self.positions["shoulder_pan.pos"] / 4) :][:, :10] = 250
+        return self.positions | {"front": picture, "wrist": picture[::-1].copy()}
+
+    def send_action(self, action):
+        self.positions = {name: max(x, 30) if "gripper" in name else x for name, x in action.items()}
+
+
 def onward(observation):
     """A policy that turns the first joint by a degree a step, and bends the second along a curve."""
     chunk = np.tile(np.array(observation["state"], float), (5, 1))

@@ -48,7 +48,7 @@ def test_the_animation_shows_a_rewind_and_a_correction(tmp_path):
 
 def test_a_tiny_proof(tmp_path):
     sizes = {"seeds": 1, "trials": 2, "demonstrations": 1, "runs": 1, "updates": 50, "out": tmp_path}
-    sizes["ways"] = "the raw runs; a build with pace_corrections"
+    sizes["ways"] = "the raw runs; a paced build"
     words = [word for name, value in sizes.items() for word in ("-p", name, value)]
     done = command("papermill", ROOT / "nbs/proof.ipynb", *words, cwd=tmp_path)
     assert done.returncode == 0 and "| A paced build, less the raw runs (keyboard) |" in done.stdout, done.stderr
