@@ -185,9 +185,15 @@ def _with_report(result: BuildResult, settings: Settings) -> BuildResult:
 # %% ../nbs/18_running/03_api.ipynb #1940a51d
 def _source_settings(name: str, settings: Settings) -> dict[str, Any]:
     with suppress(Refusal):
-        stored = Dataset(dataset_folder(name, settings)).info.get("settings", {})
-        keys = {"source", "trim", "cameras", "grippers", "joint_units", *settings.of(Columns)} - {"rest_noise"}
+        info = Dataset(dataset_folder(name, settings)).info
+        stored = info.get("settings", {})
+        of_the_arm = {"cameras", "grippers", "joint_units", "joint_scale"}
+        keys = {"source", "trim", *of_the_arm, *settings.of(Columns)} - {"rest_noise"}
         keys -= settings.changed().keys()  # What the settings file says comes first.
+        # A guess must not come back as the user's word. Format 2 shows theirs only in the command.
+        keys -= set(
+            info.get("inferred_settings", {key for key in of_the_arm if f"{key}=" not in info.get("command", "")})
+        )
         return {key: stored[key] for key in stored if key in keys} if stored.get("source") else {}
     return {}
 
@@ -301,7 +307,9 @@ def check_tables(
     source: str | Path, *, dataset: str | None = None, settings: str | Path | None = None, **values: Any
 ) -> tuple[str, int]:
     """The summary and the exit status of a check without the pictures."""
-    opened = open_source(load_settings(dataset or name_after(Path(source)), settings, source=source, **values))
+    opened = open_source(
+        load_settings(dataset or name_after(Path(source)), settings, source=source, **values), look=False
+    )
     from corrnb.recording.episodes import read_episode
 
     index = {}

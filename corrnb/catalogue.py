@@ -20,7 +20,7 @@ Fraction = Annotated[float, Interval(ge=0, le=1)]
 
 # %% ../nbs/01_base/04_catalogue.ipynb #a8fa179d
 Needs = Literal["files", "steps", "pictures", "footage", "episodes", "history", "export"]
-ColumnKind = Literal["any", "joints", "degrees", "grippers"]  # On joints of no known unit, `degrees` only warns.
+ColumnKind = Literal["any", "joints", "degrees", "grippers"]  # With `degrees`, it needs the joints' unit too.
 
 # %% ../nbs/01_base/04_catalogue.ipynb #2ca764e0
 @dataclass(frozen=True)
@@ -131,7 +131,7 @@ declare(
     "A joint's reading wraps around",
     "Have the policy's client count on in the same way, or move the joint's zero.",
     cases={"stored": "Unwrap the column, or leave the episode out."},
-    columns="joints",
+    columns="degrees",
 )
 declare(
     "frame_lag",

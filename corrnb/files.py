@@ -23,7 +23,7 @@ from .errors import Refusal
 
 PARTIAL = ".partial"  # The ending of a file that is still being written.
 LOCK = ".lock"
-FORMATS = ("1", "2")
+FORMATS = ("1", "2", "3")
 SETTINGS_FILE = "settings.ini"
 
 # %% ../nbs/01_base/06_files.ipynb #3c1e351e
@@ -57,7 +57,7 @@ def write_json(path: Path, value: Any, ascii: bool = False) -> None:
 def check_format(path: Path, stored: dict[str, Any]) -> None:
     """Refuse what a later corrnb wrote."""
     if str(version := stored.get("corrnb_format", 1)) not in FORMATS:
-        raise Refusal(f"{path} has format {version!r}, and this corrnb reads formats 1 and 2. Upgrade corrnb.")
+        raise Refusal(f"{path} has format {version!r}, and this corrnb reads formats 1 to 3. Upgrade corrnb.")
 
 # %% ../nbs/01_base/06_files.ipynb #f0786d1e
 def swap(a: Path, b: Path) -> bool:

@@ -182,6 +182,19 @@ class Robot(_Layout):
         action = tuple(replace(column, mode=mode, drives=column.name) for column in state)
         return Description(state, action, tuple(map(Mount.by_name, self.cameras)))
 
+    @property
+    def whole(self) -> "Robot":
+        """The same with every described column. The rules are given only those of the arm."""
+        names = tuple(column.name for column in self.description.state)
+        if len(names) <= len(self.names):
+            return self
+        return replace(self, names=names, gripper_columns=tuple(map(names.index, self.gripper_names)))
+
+    def guessed(self, units: bool = False) -> bool:
+        """Whether it is a guess that its joints are joints, or with `units` also which unit they have."""
+        joints = [column for column in self.description.state if column.name in self.joint_names]
+        return any("guessed" in (column.basis, column.scale_basis if units else "") for column in joints)
+
     def on_robot(self, camera: str) -> bool:
         """Whether a camera rides on it."""
         mounts = (mount for mount in self.description.cameras if mount.camera == camera)

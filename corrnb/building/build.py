@@ -9,8 +9,8 @@ __all__ = ['Build', 'Progress', 'rehearse', 'build_dataset']
 import errno
 import sys
 from collections.abc import Callable, Sequence
-from contextlib import closing
-from dataclasses import asdict, dataclass, field
+from contextlib import closing, suppress
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -25,9 +25,10 @@ from ..dataset.identity import same_recording
 from ..dataset.reader import INFO, SHAPES, WORK, Dataset, Row, dataset_folder, open_dataset
 from ..dataset.review import decisions_by_run, is_pending, read_decisions, review_command
 from ..errors import Refusal, nearest, printable
-from ..files import LOCK, check_format, listing, locked, nfc
+from ..files import LOCK, check_format, inside, listing, locked, nfc
 from ..reasons import Finding
 from ..recording.run import is_simulated
+from ..robot import Description
 from ..settings.values import Settings
 
 # %% ../../nbs/09_building/09_build.ipynb #5b898b92
@@ -173,12 +174,20 @@ class _Request:
             "inside. Correct runs_root or run_pattern."
         )
 
+# %% ../../nbs/09_building/09_build.ipynb #853fce2c
+def _described(path: Path, settings: Settings) -> Description | None:
+    """What the last build of this source made of it."""
+    with suppress(Refusal):
+        earlier = Dataset(path).settings
+        return earlier.described if earlier.source and inside(Path(earlier.source), Path(settings.source)) else None
+    return None
+
 # %% ../../nbs/09_building/09_build.ipynb #d83e892b
 def _request(
     path: Path, settings: Settings, names: Sequence[str], write_demo: Callable[[Path], object] | None
 ) -> _Request:
     """Find the runs, and refuse all that can be refused before the dataset is locked."""
-    source = sources.open_source(settings) if settings.source else None
+    source = sources.open_source(replace(settings, described=_described(path, settings))) if settings.source else None
     settings = source.settings if source else settings
     root = sources.runs_root(settings, path)
     if write_demo and sources.uses_demo(settings) and not listing(root):

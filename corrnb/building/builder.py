@@ -67,7 +67,8 @@ class Builder:
     @cached_property
     def rules(self) -> str:
         """The part of the key that all runs share."""
-        return digest_of([RULES, self.settings.for_episodes(), sorted(self.settings.given)])
+        described = self.settings.described and self.settings.described.to_json()
+        return digest_of([RULES, self.settings.for_episodes(), sorted(self.settings.given), described])
 
     def finish(self, stem: str, done: str, reason: Reason, findings: list[Finding]) -> None:
         """Give a run its row."""

@@ -27,6 +27,7 @@ from ..checks.across import VIEW, Profile, make_profile, stored_view
 from ..checks.running import applies_to, run_checks
 from corrnb.dataset.episode import (
     ARRAYS,
+    DESCRIBED_FORMAT,
     EXTRAS,
     FORMAT,
     FRAMES,
@@ -90,12 +91,10 @@ def _format(recording: Recording, settings: Settings, sizes: dict[str, Size]) ->
     storage = recording.storage(settings)
     if recording.robot.usual and storage == "frames":
         return {"corrnb_format": FORMAT}
-    return {
-        "corrnb_format": WIDER_FORMAT,
-        "robot": recording.robot.to_json(),
-        "pictures": storage,
-        "image_sizes": sizes,
-    }
+    whole = recording.robot.whole
+    stored = {"corrnb_format": WIDER_FORMAT, "robot": whole.to_json(), "pictures": storage, "image_sizes": sizes}
+    arm = {"corrnb_format": DESCRIBED_FORMAT, "arm": recording.robot.to_json()}
+    return stored if whole is recording.robot else stored | arm
 
 # %% ../../nbs/09_building/04_one_run.ipynb #f9f30f7d
 def episode_meta(job: Job, recording: Recording, timeline: Timeline, sizes: dict[str, Size]) -> dict[str, Any]:
@@ -106,7 +105,7 @@ def episode_meta(job: Job, recording: Recording, timeline: Timeline, sizes: dict
     stages = timeline.stage[timeline.kept]
     assumed = recording.result.get("assumed")  # What an import could not know.
     assumed = [str(what) for what in assumed] if isinstance(assumed, list) else []
-    robot = recording.robot
+    robot = recording.robot.whole
     policy = "" if recording.demonstration else recording.policy or settings.policy
     reasons = [str(why) for why in (*(act.reason for act in recording.log.acts), recording.result.get("reason")) if why]
     return {

@@ -108,7 +108,7 @@ class OpenedSource:
     about: dict[str, Any]  # For `dataset.json`.
 
 # %% ../../nbs/09_building/08_runs.ipynb #27c8cc64
-def open_source(settings: Settings) -> OpenedSource:
+def open_source(settings: Settings, look: bool = True) -> OpenedSource:
     """The LeRobot dataset that the settings name."""
     require("export", "pyarrow")
     from corrnb.lerobot.diagnosis import diagnose_dataset
@@ -119,9 +119,14 @@ def open_source(settings: Settings) -> OpenedSource:
     dataset = open_lerobot(find_root(settings.source))
     if unknown := set(map(int, settings.drop)) - dataset.by_number.keys():
         raise Refusal(f"{dataset.root} has no episode {min(unknown)} to drop. Its last is {max(dataset.by_number)}.")
-    inferred = infer_settings(dataset, settings)
+    inferred = infer_settings(dataset, settings, look)
     runs = [episode_path(dataset.root, number) for number in dataset.by_number]
-    about = {"inferred": inferred.notes, "findings": diagnose_dataset(dataset)}
+    about = {
+        "inferred": inferred.notes,
+        "findings": diagnose_dataset(dataset),
+        "description": inferred.settings.robot.description.to_json(),
+        "inferred_settings": inferred.settings.inferred,
+    }
     return OpenedSource(inferred.settings, runs, any(origin.simulated for origin in origins(dataset).values()), about)
 
 # %% ../../nbs/09_building/08_runs.ipynb #f9f08e0f

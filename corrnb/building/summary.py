@@ -19,7 +19,7 @@ from .job import settings_mismatch
 from ..catalogue import CHECKS
 from ..checks.across import Profile, across_episodes, narrow_range, outlier_groups
 from ..dataset import store
-from ..dataset.episode import FORMAT, WIDER_FORMAT, Episode
+from ..dataset.episode import DESCRIBED_FORMAT, FORMAT, WIDER_FORMAT, Episode
 from ..dataset.identity import digest_of, signals
 from ..dataset.reader import CARD, INDEX, INFO, Row, totals_in_words
 from ..dataset.review import RunDecisions
@@ -91,7 +91,7 @@ def mixed_shapes(episodes: list[Episode]) -> list[Finding]:
 def _narrow_range(episodes: list[Episode], settings: Settings) -> list[Finding]:
     stride = 1 + sum(episode.meta.get("steps") or 0 for episode in episodes) // _MOST_STEPS
     robots = Counter(episode.robot(episode.meta.get("state_dim") or 1) for episode in episodes)
-    robot = max(robots, key=robots.__getitem__, default=settings.robot)
+    robot = settings.robot if settings.source else max(robots, key=robots.__getitem__, default=settings.robot)
     parts = []
     extremes = []
     for episode in episodes:
@@ -207,8 +207,9 @@ def close_build(builder: Builder, command: str, simulated: bool, more: Mapping[s
         rows[stem] = {**row, "findings": own + compared.get(stem, []), **({"simulated": True} if simulated else {})}
     episodes = [episode for _, episode in sorted(builder.episodes.items())]
     stored = {name: value for name, value in builder.settings.changed().items() if name not in _NOT_STORED}
+    wider = any("robot" in episode.meta for episode in episodes)
     info = {
-        "corrnb_format": WIDER_FORMAT if any("robot" in episode.meta for episode in episodes) else FORMAT,
+        "corrnb_format": DESCRIBED_FORMAT if "description" in more else WIDER_FORMAT if wider else FORMAT,
         "command": command,
         "settings": stored,
         **more,

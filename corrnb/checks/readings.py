@@ -145,6 +145,7 @@ def suspect_stretches(recording: Recording, settings: Settings, cuts: Spans = ()
     """When each stillness began and ended that may be none, and whether the readings stopped dead."""
     times, joints = recording.readings(settings)
     used = usable(recording, times, cuts) & (times >= recording.t0) & (times <= recording.t1)
+    used &= ~np.isin(times, [] if recording.busy is None else recording.busy)
     if not used.any() or not joints.size:
         return []
     steps = np.abs(np.diff(joints, axis=0, prepend=joints[:1], append=joints[-1:])).max(axis=1)

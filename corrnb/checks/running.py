@@ -36,11 +36,12 @@ def run_checks(needs: Needs, recording: Recording, **given: Any) -> list[Finding
     """The findings of the checks with these needs. `given` has all that their functions may ask for, by name."""
     robot = recording.robot
     has = {"any": True, "joints": robot.joint_names, "degrees": robot.joint_names, "grippers": robot.gripper_names}
+    unsure = {"joints": robot.guessed(), "degrees": robot.guessed(units=True) or robot.units == "unknown"}
     given["recording"] = recording
     findings = []
     for check in CHECKS.values():
         if check.needs == needs and has[check.columns] and applies_to(check, robot, given.get("camera", "")):
             function = function_of(check)
             found = function(**{name: given[name] for name in inspect.signature(function).parameters})
-            findings += softened(found) if check.columns == "degrees" and robot.units == "unknown" else found
+            findings += softened(found) if unsure.get(check.columns) else found
     return findings

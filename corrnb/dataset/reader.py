@@ -9,12 +9,12 @@ __all__ = ['INDEX', 'INFO', 'CARD', 'REVIEW', 'EPISODES', 'WITHDRAWN', 'REPORT',
 # %% ../../nbs/07_dataset/02_reader.ipynb #e944a8a9
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from .episode import META, Episode, StoredFinding, read_stored
+from .episode import META, Episode, StoredFinding, read_stored, stored_description
 from ..errors import Refusal, counted, nearest
 from ..files import check_format, child, listing, nfc
 from ..reasons import LeftOut
@@ -102,7 +102,9 @@ class Dataset:
     @cached_property
     def settings(self) -> Settings:
         """The settings of the last build."""
-        return with_values(Settings(), self.info.get("settings", {}), str(self.path / INFO))
+        stored = with_values(Settings(), self.info.get("settings", {}), str(self.path / INFO))
+        described = stored_description(self.info, self.path / INFO)
+        return replace(stored, described=described, inferred=tuple(self.info.get("inferred_settings", ())))
 
     @property
     def simulated(self) -> bool:

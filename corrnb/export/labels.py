@@ -62,7 +62,10 @@ def failures(like: Source, skipped: list[str]) -> Iterator[Mishap]:
     for attempt in experience(like.dataset, skipped):
         recording = attempt.recording
         kept = attempt.timeline.kept
-        if len(recording.robot.names) != len(like.names) or not set(like.robot.cameras) <= attempt.pairings.keys():
+        if (
+            len(recording.robot.whole.names) != len(like.names)
+            or not set(like.robot.cameras) <= attempt.pairings.keys()
+        ):
             skipped.append(f"{attempt.run} has another arm or other cameras than the episodes.")
             continue
         flags = attempt.timeline.stage[kept] == CORRECT

@@ -19,20 +19,18 @@ from ..arrays import Bools, Floats
 from ..errors import Refusal, quoted
 from ..lerobot import layout
 from ..lerobot.reader import LeRobot
+from ..recording.columns import kind_by_name, likely_units, open_end
 from ..recording.episodes import Rows
 from corrnb.recording.inference import (
-    GRIPPER,
     camera_keys,
     camera_rank,
-    gripper_columns,
     infer_settings,
-    likely_units,
-    open_end,
     poses,
     sample,
     with_features,
 )
 from ..recording.signals import held
+from ..robot import Mount
 from ..settings.values import Settings
 
 UNITS = {
@@ -69,7 +67,8 @@ def choose_camera(dataset: LeRobot, wanted: str | None) -> str:
     if wanted:
         found = [name for name, key in keys.items() if wanted.lower() in (key.lower(), key.rpartition(".")[2].lower())]
     else:
-        found = [name for name in colour if camera_rank(name) == min(map(camera_rank, colour))]
+        ranks = {name: camera_rank(Mount.by_name(name)) for name in colour}
+        found = [name for name in colour if ranks[name] == min(ranks.values())]
     if len(found) == 1 and found[0] in colour:
         return found[0]
     unclear = f"There is no camera {wanted!r}" if wanted else "Several cameras could be the fixed one"
@@ -82,8 +81,9 @@ def choose_column(names: Sequence[str], state: Floats, wanted: str | int | None)
     width = state.shape[1]
     text = str(wanted).strip().lower()
     if wanted is None:
-        found = gripper_columns(names, state)
-        found = [at for at in found if GRIPPER.search(names[at]) or set(np.unique(state[:, at])) == {0, 1}]
+        found = [at for at, name in enumerate(names) if kind_by_name(name) == "gripper"]
+        if not found and set(np.unique(state[:, -1])) == {0, 1}:
+            found = [width - 1]
     elif text == "none":
         return None
     elif re.fullmatch(r"-?\d{1,4}", text):
@@ -144,8 +144,8 @@ def _factors(text: str, joints: int) -> list[float]:
 def choose_units(names: Sequence[str], joints: Sequence[Floats], wanted: str | None) -> tuple[list[float], str]:
     """What to multiply these episodes' joints by, and that in words."""
     reach = max(float(np.abs(values).max()) for values in joints)
-    units, certain = (str(wanted).strip().lower(), True) if wanted else likely_units(names, joints)
-    if not certain:
+    units = str(wanted).strip().lower() if wanted else likely_units(joints)[0]
+    if not wanted and (not units or reach <= 1.001 or "position" in map(kind_by_name, names)):  # ±1 may be normalised.
         raise Refusal(
             f"The joints reach {reach:.4g}, which fits no unit for certain, or are a position in space. Pass --units "
             f"with {', '.join(UNITS)}, or the degrees in one unit."
@@ -250,5 +250,5 @@ def infer(dataset: LeRobot, options: ImportOptions) -> Meaning:
     if questions:
         raise Refusal("\n  ".join([f"{dataset.root} cannot be imported as asked:", *questions]))
     chosen = replace(settings, cameras=(camera,), grippers=("none",) if column is None else (names[column],))
-    settings = infer_settings(dataset, chosen).settings
+    settings = infer_settings(dataset, chosen, look=False).settings
     return Meaning(settings, camera_keys(dataset)[camera], joints, factors, units, gripper)

@@ -301,7 +301,7 @@ class Metadata:
         """The file with an episode's table, or with its video from one camera."""
         if self.v2:
             chunk = entry.number // (self.info.chunks_size or layout.FILES_A_CHUNK)
-            places = {"episode_index": entry.number, "episode_chunk": chunk}
+            places = {"episode_index": entry.number, "episode_chunk": chunk, "chunk_index": chunk}
         else:
             kind = f"videos/{camera}" if camera else "data"
             places = {name: entry.value(f"{kind}/{name}", Number) for name in ("chunk_index", "file_index")}

@@ -7,7 +7,7 @@ __all__ = ['conventions', 'Rows', 'read_rows', 'read_episode', 'episode_contents
 
 # %% ../../nbs/04_recording/08_episodes.ipynb #4e14d14e
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,11 +22,12 @@ from ..lerobot.diagnosis import diagnose, shared_frames, step_tasks
 from ..lerobot.metadata import Entry, Fault, mistaken, origins
 from ..lerobot.reader import LeRobot, TablePictures, as_numbers, open_lerobot
 from ..reasons import Code, Finding, LeftOut, finding
-from .inference import camera_keys, column_names, gripper_columns, poses, succeeded
+from .inference import camera_keys, poses, succeeded
 from .logs import Act, Log
 from .motion import Motion, resting
 from .run import Recording
 from .signals import FrameLog, States, held, in_degrees, unwrapped
+from ..robot import Column
 from ..settings.values import Settings
 from ..text import garbled
 
@@ -45,10 +46,10 @@ def conventions(state: Floats, settings: Settings) -> list[Finding]:
     if settings.usual_reach and reach and not 1 / 20 < reach / settings.usual_reach < 8:
         ratio = reach / settings.usual_reach
         message = f"Its joints reach {ratio:.2g} times as far as in most episodes, so they are in other units. {harm}"
-        return [finding("units_differ", message, value=ratio, fail=True)]
+        return [finding("units_differ", message, value=ratio, fail=not robot.guessed())]
     if other_scale.any():
         message = f"Its {robot.gripper_names[other_scale.argmax()]} is on another scale than in most episodes. {harm}"
-        return [finding("units_differ", message, fail=True)]
+        return [finding("units_differ", message, fail=not robot.guessed())]
     usual = np.array(settings.usual_grip)
     other_way = (usual >= 0) & (np.abs(closed[0] - usual) > 0.75) & (np.ptp(closed, axis=0) > 0.5)
     if other_way.any():
@@ -81,8 +82,9 @@ class Rows(Recording):
     fps: float
     state: Floats  # In the dataset's own units, as are the actions.
     actions: Floats
-    signals: Floats  # The state and the action side by side, in multiples of each column's noise.
-    gripper_signals: list[int]  # Which of those are grippers.
+    signals: Floats  # Every described column, in multiples of each column's noise.
+    gripper_signals: list[int]  # Which of those are grippers or fingers.
+    driving: Bools  # Rows at which some rate is not zero.
     marked: Bools  # Rows that alone hold a flag, such as the success.
     usable: int  # How many, from the first, have every picture.
     mendable: ClassVar[bool] = False
@@ -102,11 +104,11 @@ class Rows(Recording):
 
     def motion(self, state: Poses, settings: Settings) -> Motion:
         def idle(steps: Ints) -> Bools:
-            at_rest = resting(self.signals[steps], settings)
+            at_rest = resting(self.signals[steps], settings) & ~self.driving[steps]
             return at_rest & ~at_rest.all()  # Where nothing ever moves, there is no pause to tell from the rest.
 
         grippers = self.signals[:, self.gripper_signals]
-        return Motion(idle, self.signals, settings.rest_tolerance, grippers, slack=1, marked=self.marked)
+        return Motion(idle, self.signals, settings.rest_tolerance, grippers, slack=1, marked=self.marked | self.driving)
 
     def own_poses(self, steps: Ints) -> tuple[Poses, Poses]:
         return self.state[steps].astype(np.float32), self.actions[steps].astype(np.float32)
@@ -140,14 +142,27 @@ def _result(dataset: LeRobot, entry: Entry, settings: Settings) -> dict[str, Any
         "policy": origin and origin.policy,
     }
 
-# %% ../../nbs/04_recording/08_episodes.ipynb #e4f9e9a7
-def _gripper_signals(dataset: LeRobot, actions: Floats, settings: Settings) -> list[int]:
-    """Which columns of the state and the action, side by side, are grippers."""
-    width = len(settings.joints)
-    in_state = np.flatnonzero(settings.robot.is_gripper).tolist()
-    in_action = gripper_columns(column_names(dataset, settings.action_features), actions) if actions.size else []
-    alike = in_state if actions.shape[1] == width else []
-    return in_state + [width + at for at in {*in_action, *alike}]
+# %% ../../nbs/04_recording/08_episodes.ipynb #ec2c1636
+def _driving(signals: Floats, columns: Sequence[Column], settings: Settings) -> Bools:
+    window = np.ones(min(max(settings.steps_in(0.25), 1), len(signals)))
+    driving = np.zeros(len(signals), bool)
+    for signal, column in zip(signals.T, columns, strict=True):
+        if column.is_rate or "unknown" in (column.kind, column.mode):
+            moves = np.abs(np.convolve(signal, window / len(window), "same")) > settings.rest_tolerance / 3
+            driving |= moves & (column.is_rate or not moves.all())
+    return driving
+
+# %% ../../nbs/04_recording/08_episodes.ipynb #10bb8edd
+def _filled(values: Floats) -> Floats:
+    """A table in which what is not finite repeats its neighbour in time."""
+    return held(held(np.where(np.abs(values) < 1e30, values, np.nan), np.nan)[::-1], np.nan)[::-1]
+
+# %% ../../nbs/04_recording/08_episodes.ipynb #db598f58
+def _busy(signals: Floats, driving: Bools, settings: Settings) -> Bools:
+    state = settings.robot.description.state
+    beside = [at for at, column in enumerate(state) if column.name not in settings.joints and column.kind != "sensor"]
+    drives = driving & any(column.kind == "velocity" for column in state)
+    return drives | ~resting(signals[:, beside], settings) if beside else drives
 
 # %% ../../nbs/04_recording/08_episodes.ipynb #3ca1b6d3
 def read_rows(dataset: LeRobot, entry: Entry, settings: Settings, opened: Collection[str] | None = None) -> Rows:
@@ -155,12 +170,15 @@ def read_rows(dataset: LeRobot, entry: Entry, settings: Settings, opened: Collec
     found = diagnose(dataset, entry, opened)
     times = found.times
     state, actions = poses(dataset, entry, settings)
-    both = np.hstack([state, actions])
-    both[~(np.abs(both) < 1e30)] = np.nan
-    if np.isnan(both).all(axis=0).any():
+    described = settings.robot.description
+    columns = [*described.state, *described.action, *described.others]
+    others = dataset.columns(entry, settings.other_features if described.others else ())
+    filled = _filled(np.hstack([state, actions, *others.values()]))
+    if np.isnan(filled[0, : len(columns) - len(described.others)]).any():
         raise mistaken(dataset.path(entry), f"a column of episode {entry.number} holds no finite number")
-    filled = held(held(both, np.nan)[::-1], np.nan)[::-1]
-    finite = filled[:, : state.shape[1]]
+    signals = np.nan_to_num(filled) / np.maximum(settings.rest_noise, 1e-12)
+    driving = _driving(signals, columns, settings)
+    arm = filled[:, [at for at, column in enumerate(described.state) if column.name in settings.joints]]
     if garbled(task := step_tasks(dataset, entry)[0]):
         raise mistaken(dataset.root / "meta", f"the task {task[:60]!r} has lost some of its characters")
     column = settings.intervention_column
@@ -169,19 +187,21 @@ def read_rows(dataset: LeRobot, entry: Entry, settings: Settings, opened: Collec
     footage = {name: found.footage[camera_keys(dataset)[name]] for name in settings.robot.cameras}
     shown = np.arange(found.usable)
     return Rows(
-        _states(times, finite, corrected, settings),
+        _states(times, arm, corrected, settings),
         {name: FrameLog(times[shown], shown, own, matched=True) for name, own in footage.items()},
         Log(corrections=spans, corrections_accepted=len(spans), acts=[Act("accept", span) for span in spans]),
         _result(dataset, entry, settings),
         task,
         settings.robot,
-        found.findings + conventions(finite, settings),
+        found.findings + conventions(arm, settings),
         breaks=times[1:][np.diff(corrected)],  # LeRobot records nothing while control changes hands.
+        busy=times[_busy(signals, driving, settings)],
         fps=dataset.fps,
         state=state,
         actions=actions,
-        signals=filled / np.maximum(settings.rest_noise, 1e-12),
-        gripper_signals=_gripper_signals(dataset, filled[:, state.shape[1] :], settings),
+        signals=signals,
+        gripper_signals=[at for at, column in enumerate(columns) if column.kind in ("gripper", "finger")],
+        driving=driving,
         marked=_marked(dataset, entry, settings),
         usable=found.usable,
     )

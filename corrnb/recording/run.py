@@ -47,6 +47,7 @@ class Recording:
     findings: list[Finding] = field(default_factory=list)  # What reading its files has found.
     breaks: Floats | None = None  # The times before which nothing was recorded for a while, where that can happen.
     stated: dict[str, Any] = field(default_factory=dict)  # The settings that it states, for `Settings.following`.
+    busy: Floats | None = None  # The readings at which some other part of the robot than its arm moves.
     mendable: ClassVar[bool] = True  # Whether its steps are made by us, so that a spike or a wrap can be undone.
 
     @property

@@ -32,6 +32,7 @@ _OUR_WORDS = (
     *("model", "correct", "rewind", "home", "wait", "actual", "gripper_cmd", "stage", "command"),
     *("correction", "accept", "cancel", "open", "closed", "ignore"),
 )
+_KINDS = ("joint", "gripper", "finger", "velocity", "position", "rotation", "sensor", "unknown")
 _GENERAL = ("corrnb", "general", "default")
 _PATHS = ("data_root", "runs_root", "source", "check_with")
 _QUOTES = {'"': '"', "'": "'", "“": "”", "‘": "’"}
@@ -68,6 +69,12 @@ def _names(name: str, value: Any) -> tuple[str, ...]:
         raise ValueError("Give each name once.")
     for gripper in names if name == "grippers" else ():
         parse_gripper(gripper)
+    if name == "kinds" and not all(re.fullmatch(rf"[^:]+:({'|'.join(_KINDS)})(:[^:]+)?", entry) for entry in names):
+        raise ValueError(
+            f"Give entries such as x.vel:velocity or arm_*:joint:degrees. The kinds are {', '.join(_KINDS)}."
+        )
+    if name == "drives" and not all(pair.count(":") == 1 for pair in names):
+        raise ValueError("Give pairs of a column of the action and one of the state, as in d_pan:pan.")
     if name == "cameras" and any(re.search(r"^\.|[/\\\0]", camera) for camera in names):
         raise ValueError("Give the cameras' names, as in top, wrist.")
     if name == "drop" and not all(number.isdecimal() for number in names):

@@ -75,6 +75,11 @@ class Columns:
 
     state_features: tuple[str, ...] = ()  # The features that make up the state.
     action_features: tuple[str, ...] = ()  # The features that make up the action.
+    other_features: tuple[str, ...] = ()  # Further features in which motion may show.
+    kinds: tuple[str, ...] = ()  # `columns:kind` or `columns:kind:unit`, where `columns` may hold a `*`.
+    action_type: Literal["auto", "next_state", "commands", "deltas", "velocities"] = "auto"
+    drives: tuple[str, ...] = ()  # `action:state` pairs of columns.
+    moving_cameras: tuple[str, ...] = ()  # Those that ride on the robot, or `none`.
     outcome_column: str = ""  # What says that an episode succeeded, or none.
     intervention_column: str = ""  # What says that a person was driving, or none.
     joint_scale: Amount = 0.0  # The degrees in one unit, for joints that are neither degrees nor radians.
@@ -159,6 +164,7 @@ class Settings(DatasetChecks, RunChecks, Stepping, Columns, Reading, Working):
 
     described: "Description | None" = None  # What a run or a check has said of the robot. No user sets it.
     given: frozenset[str] = frozenset()  # Those of `FOLLOWING` that the user gave at their defaults.
+    inferred: tuple[str, ...] = ()  # Which settings of the arm follow from that, and were not given.
 
     @cached_property
     def gripper_ranges(self) -> dict[str, tuple[float, float] | None]:
