@@ -92,7 +92,9 @@ def guess_kinds(names: Sequence[str], episodes: Sequence[Floats], robot_type: st
     so_arms = SO_ARMS.search(robot_type) and len(names) % 6 == 0
     lasts = range(5, len(names), 6) if so_arms else [len(names) // 2 - 1, -1][len(names) < 12 :]
     for at in lasts if len(names) > 2 and not gripper_named else []:
-        if kinds[at] in ("joint", "unknown") and (so_arms or keeps_to_its_ends(np.concatenate(episodes)[:, at])):
+        values = np.concatenate(episodes)[:, at]
+        no_speed = kinds[at] == "joint" or (kinds[at] == "unknown" and np.isin(values, (0, 1)).all())
+        if no_speed and (so_arms or keeps_to_its_ends(values)):
             kinds[at] = "gripper"
     known = LEROBOT_ARMS.search(robot_type) or _IN_RADIANS.search(robot_type)
     return [

@@ -27,6 +27,7 @@ from corrnb.recording.columns import (
     held_open_at_high,
     kind_by_name,
     likely_units,
+    nameless,
     open_end,
     typical_range,
 )
@@ -170,10 +171,12 @@ def describe_dataset(
     robot_type = dataset.info.robot_type
     stated = _stated_kinds([*names[0], *names[1]], settings)
     named = any(kind_by_name(name) in ("gripper", "finger") for part in names for name in part)
-    state, action = (
-        [_as_stated(column, stated, settings) for column in guess_kinds(part, values, robot_type, named)]
-        for part, values in zip(names, poses, strict=True)
-    )
+    parts = []
+    for own, other, values in zip(names, names[::-1], poses, strict=True):
+        telling = other if len(other) == len(own) and all(map(nameless, own)) else own  # One side's names serve both.
+        guesses = zip(own, guess_kinds(telling, values, robot_type, named), strict=True)
+        parts.append([_as_stated(replace(column, name=name), stated, settings) for name, column in guesses])
+    state, action = parts
     action = _described_action(state, action, poses, settings)
     _with_scales(state, action, poses, robot_type)
     known = [mount for mount in settings.described.cameras if mount.seen] if settings.described else []

@@ -21,7 +21,7 @@ from ..dataset.review import describe, read_decisions, review_command, reviewed
 from ..dataset.tallies import tallies
 from ..files import write_whole
 from ..pages import Section, render, save_page
-from . import charts, failures, rounds
+from . import charts, failures, robot, rounds
 from .detail import drawings
 from .kept import report_key
 from .verdict import MEANINGS, code_of, concerns, title, verdict, worst_first
@@ -52,6 +52,8 @@ def _charts(dataset: Dataset, workers: int) -> Markup:
     policies = rounds.by_policy(runs.values())
     groups = failures.group_failures(failures.place_failures(dataset, runs), policies[-1].policy) if runs else []
     values = {
+        "description": robot.description_of(dataset),
+        "robot": robot,
         "ours": ours,
         "theirs": comparison and charts.timelines(Dataset(Path(comparison["reference"])), ours),
         "runs": list(runs.values()),

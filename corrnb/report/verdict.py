@@ -32,7 +32,7 @@ MEANINGS = {  # For the reasons that do not explain themselves.
     Code.OVERLAP_TOO_SHORT: "Joints and frames share under 3 s. Are they on one clock?",
     Code.TOO_FEW_STEPS: "Under a second is left after undone time and pauses.",
     Code.TOO_FEW_USABLE_FRAMES: "The camera took almost no frame at a usable time.",
-    Code.REJECTED: "You rejected it.",
+    Code.REJECTED: "You rejected it, or dropped it from this build.",
 }
 
 # %% ../../nbs/10_report/01_verdict.ipynb #9d571a4f
