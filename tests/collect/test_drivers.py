@@ -3,6 +3,7 @@
 import struct
 import threading
 from contextlib import closing
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -24,10 +25,10 @@ READ, MOVE, GRIP, HALT, FRESH = 0x20, 0x22, 0x66, 0x29, 0x16
 @pytest.fixture
 def server():
     """Speaks as openpi's does, with openpi's own codec. It does what is first in `troubles` in place of an answer."""
-    state = SimpleNamespace(requests=[], troubles=[])
+    state = SimpleNamespace(requests=[], troubles=[], metadata={"name": "pi05_round_1"})
 
     def answer(connection):
-        connection.send(msgpack_numpy.packb({"name": "pi05_round_1"}))
+        connection.send(msgpack_numpy.packb(state.metadata))
         for message in connection:
             state.requests.append(message)
             if state.troubles:
@@ -57,6 +58,29 @@ def test_our_request_is_openpi_client_s_byte_for_byte(server):
     with closing(OpenPiPolicy(server.address)) as ours, closing(theirs._ws):
         assert np.array_equal(ours(observation)["actions"], theirs.infer(observation)["actions"])
     assert server.requests[0] == server.requests[1]
+
+
+def test_a_server_s_description_is_held_against_the_arm_before_it_is_connected(server, tmp_path):
+    arm = ToyArm()
+    arm.connect = lambda clock: pytest.fail("The arm was connected.")
+    server.metadata["description"] = replace(arm.robot.description, fps=30).to_json()
+    with pytest.raises(corrnb.Refusal, match="Set fps = 30"):
+        session(arm, server.address, lambda person: iter([GO, "y"]), tmp_path)
+    (tmp_path / "settings.ini").write_text("[corrnb]\nfps = 30\n")
+    run = session(
+        ToyArm(), server.address, lambda person: iter([GO, "y"]), tmp_path, settings=tmp_path / "settings.ini"
+    )
+    assert run.result["policy"] == "pi05_round_1" and run.result["description"]["fps"] == 30
+
+
+def test_a_server_that_comes_back_with_another_policy_is_not_played(server):
+    with closing(OpenPiPolicy(server.address)) as policy:
+        policy.close()
+        server.metadata["name"] = "pi05_round_2"
+        for _ in range(2):
+            with pytest.raises(RuntimeError, match="now serves another policy"):
+                policy({"state": np.zeros(7)})
+    assert not server.requests
 
 
 @pytest.mark.parametrize("trouble, said", [("error", "KeyError: 'wrist_image'"), ("gone", "was lost")])
