@@ -7,20 +7,25 @@ __all__ = ['CleanResult', 'clean_place', 'write_clean']
 
 # %% ../../nbs/12_export/10_cleaning.ipynb #2899a840
 import io
+import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
+import av
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 from numpy.typing import NDArray
 from PIL import Image
 
-from ..arrays import Ints, stretches
+from ..arrays import Floats, Ints, stretches
 from ..dataset.episode import Episode
 from ..dataset.reader import CARD, Dataset
-from ..errors import Refusal, counted, printable
+from ..errors import Refusal, counted, printable, quoted
 from .clips import Clip, finished
 from .contents import one_of
 from corrnb.export.folder import (
@@ -33,24 +38,23 @@ from corrnb.export.folder import (
 )
 from .side_files import Kept, carry_side_files
 from .sources import current_episodes, shipped_warnings
-from ..files import locked
+from ..files import locked, write_json
 from ..lerobot import layout
+from ..lerobot.annotations import own_keys, selected
 from ..lerobot.diagnosis import InVideo, diagnose, stray_videos
 from ..lerobot.metadata import Entry, Feature, origins
 from ..lerobot.reader import LeRobot, TablePictures, open_lerobot
-from ..lerobot.writer import NewDataset, NewEpisode, write_dataset
+from ..lerobot.writer import NewDataset, NewEpisode, conformed, write_dataset
 from ..pages import render
 from ..recording.inference import camera_keys
 from ..recording.layout import episode_number
 from ..settings.values import Settings
 from ..steps.timeline import FATES, KEPT
-from ..video.footage import Footage
+from ..video.footage import Footage, Video
 from ..video.pictures import sampled
+from ..video.sound import SOUND_CODEC, add_sound, sound_format
 from ..video.timed import Span
 from ..video.writing import Encoding
-
-# Keys of the list of episodes that the writer makes anew.
-_REWRITTEN = re.compile(r"episode_index|tasks|length|dataset_(from|to)_index|(data|videos|meta|stats)/.*")
 
 # %% ../../nbs/12_export/10_cleaning.ipynb #353ccb6d
 def _span(placed: InVideo, rows: Ints, fps: float) -> Span | None:
@@ -103,6 +107,46 @@ def _clips(source: LeRobot, entry: Entry, episode: Episode, rows: Ints) -> dict[
         else:
             clips[key] = Clip(footage, rows, None, levels=levels)
     return clips
+
+# %% ../../nbs/12_export/10_cleaning.ipynb #6a0b12b9
+def _with_sound(spans: Sequence[Span], heard: Sequence[tuple[Path, Floats]], fps: float) -> dict[str, Any]:
+    """Give one camera's videos their sound. Returns what is to change in its `info`."""
+    format = next(filter(None, map(sound_format, dict.fromkeys(path for path, _ in heard))), None)
+    if format is None:
+        return {"has_audio": False}
+    changes = {}
+    for path, group in groupby(zip(spans, heard, strict=True), lambda pair: pair[0].path):
+        own, pieces = zip(*group, strict=True)
+        if not sound_format(path):
+            add_sound(path, own[0].start, pieces, fps, format)
+            changes["audio.codec"] = SOUND_CODEC
+    return changes
+
+# %% ../../nbs/12_export/10_cleaning.ipynb #82d3f42a
+def _carry_sound(
+    root: Path, spans: Mapping[str, Sequence[Span]], clips: Sequence[Mapping[str, Clip]], fps: float
+) -> Iterator[str]:
+    info = json.loads((root / layout.INFO).read_text())
+    for key, placed in spans.items():
+        videos = [(cast(Video, own[key].footage), own[key].positions) for own in clips]
+        why = ""
+        try:
+            changes = _with_sound(
+                placed, [(video.path, cast(Floats, video.times)[rows]) for video, rows in videos], fps
+            )
+        except av.FFmpegError as error:
+            if isinstance(error, OSError):
+                raise
+            changes, why = {"has_audio": False}, f"it cannot be converted: {error.strerror}"
+        for stated in (info["features"][key].get(name) for name in ("info", "video_info")):
+            if isinstance(stated, dict) and stated.get("has_audio"):
+                stated |= {name: value for name, value in changes.items() if name in stated}
+                for name in [name for name in stated if name.startswith("audio.") and not stated["has_audio"]]:
+                    del stated[name]
+                why = why or ("" if stated["has_audio"] else "its videos hold none that can be decoded")
+        if why:
+            yield f"Not carried over: the sound of {key}, because {why}."
+    write_json(root / layout.INFO, info, ascii=True)
 
 # %% ../../nbs/12_export/10_cleaning.ipynb #4875a44c
 def _origin(source: LeRobot, entry: Entry, episode: Episode, kept: Kept) -> dict[str, Any]:
@@ -165,19 +209,36 @@ def _kept(dataset: Dataset, source: LeRobot) -> dict[int, tuple[Episode, Kept]]:
     steps = 0
     for new, (number, episode) in enumerate(sorted(numbered.items())):
         rows = np.flatnonzero((episode.extras("grid_fate") or {})["grid_fate"] == KEPT)
-        kept[number] = episode, Kept(new, rows, source.by_number[number].length, steps)
+        kept[number] = episode, Kept(rows, source.by_number[number].length, source.fps, new, steps)
         steps += len(rows)
     return kept
 
+# %% ../../nbs/12_export/10_cleaning.ipynb #34b8a389
+def _annotation_fields(source: LeRobot, numbers: Iterable[int]) -> list[Any]:
+    keys = [key for key, feature in source.features.items() if feature.dtype == "language"]
+    paths = dict.fromkeys(source.path(source.by_number[number]) for number in numbers) if keys else {}
+    schemas = [pa.schema(field for field in pq.read_schema(path) if field.name in keys) for path in paths]
+    return list(pa.unify_schemas(schemas, promote_options="permissive")) if schemas else []
+
 # %% ../../nbs/12_export/10_cleaning.ipynb #392c398d
-def _new_episode(source: LeRobot, entry: Entry, kept: Kept, clips: Mapping[str, Clip]) -> NewEpisode:
+def _new_episode(
+    source: LeRobot, entry: Entry, kept: Kept, clips: Mapping[str, Clip], fields: Sequence[Any], lost: set[str]
+) -> NewEpisode:
     return NewEpisode(
         len(kept.rows),
-        lambda: source.table(entry, pictures=True).take(kept.rows),
+        lambda: conformed(selected(source.table(entry, pictures=True), kept.rows, source.fps, lost), fields),
         {key: clip.span for key, clip in clips.items() if clip.span},
         {key: np.asarray(clip.levels) for key, clip in clips.items()},
-        {key: value for key, value in entry.row.items() if not _REWRITTEN.fullmatch(key)},
+        kept.followed("", own_keys(entry)),
     )
+
+# %% ../../nbs/12_export/10_cleaning.ipynb #b41e5a8b
+def _annotation_notices(entries: Sequence[Entry], episodes: Sequence[NewEpisode], lost: set[str]) -> Iterator[str]:
+    pairs = zip(entries, episodes, strict=True)
+    if moved := {key for entry, new in pairs for key, value in new.listed.items() if str(value) != str(entry.row[key])}:
+        yield f"In the list of episodes, these follow their rows: {quoted(sorted(moved))}."
+    for name in sorted(lost):
+        yield f"Not carried over: the entries of {name} that held only for rows which are gone."
 
 # %% ../../nbs/12_export/10_cleaning.ipynb #f8e31902
 def _write(root: Path, path: Path, dataset: Dataset, format: str, settings: Settings, progress: bool) -> CleanResult:
@@ -189,14 +250,23 @@ def _write(root: Path, path: Path, dataset: Dataset, format: str, settings: Sett
         raise Refusal(f"An episode of {longest:,} rows is too long for v2.1's timestamps. Use --format {layout.V3}.")
     clips = [_clips(source, source.by_number[number], episode, one.rows) for number, (episode, one) in chosen.items()]
     every = [clip for own in clips for clip in own.values()]
+    fields = _annotation_fields(source, kept)
+    lost: set[str] = set()
     with finished(every, root, settings, progress) as done:
         ready = iter(done)
         episodes = [
-            _new_episode(source, source.by_number[number], one, {key: next(ready) for key in own})
+            _new_episode(source, source.by_number[number], one, {key: next(ready) for key in own}, fields, lost)
             for (number, one), own in zip(kept.items(), clips, strict=True)
         ]
         info = source.stored | {"splits": _splits(source.stored.get("splits"), kept)}
-        write_dataset(root, NewDataset(format, info, source.tasks, episodes))
+        _, spans = write_dataset(root, NewDataset(format, info, source.tasks, episodes))
+    notices = [
+        *_carry_sound(root, spans, clips, source.fps),
+        *_annotation_notices([source.by_number[number] for number in kept], episodes, lost),
+        *carry_side_files(source.root, root, kept),
+        *(f"Not carried over: the videos of {name}, which is no video feature." for name in stray_videos(source)),
+        *shipped_warnings([(dataset, episode.stem) for episode, _ in chosen.values()]),
+    ]
     result = CleanResult(
         path,
         format,
@@ -206,22 +276,22 @@ def _write(root: Path, path: Path, dataset: Dataset, format: str, settings: Sett
         left_out={stem: row["reason"] for stem, row in dataset.index.items() if not row["used"]},
         copied=sum(clip.span is not None for clip in every),
         encoded=sum(clip.encodes for clip in every),
-        notices=carry_side_files(source.root, root, kept)
-        + [f"Not carried over: the videos of {name}, which is no video feature." for name in stray_videos(source)]
-        + shipped_warnings([(dataset, e.stem) for e, _ in chosen.values()]),
+        notices=notices,
     )
     with (root / CARD).open("a", encoding="utf-8", errors="replace") as card:
         card.write(
             str(render("export/cleaned.md", result=result, source=source.root.name, simulated=dataset.simulated))
         )
     rows = [_origin(source, source.by_number[number], *pair) for number, pair in chosen.items()]
-    side = {
+    side: dict[str, Any] = {
         "source": source.root.name,
         "trim": dataset.settings.trim,
         "left_out": result.left_out,
         "notes": result.notices,
         "recordings": recordings_of([dataset]),
     }
+    if described := next(iter(chosen.values()))[0].described:
+        side["description"] = described.to_json()
     write_marker(root, layout.SIDE_FILE, side | {"simulated": dataset.simulated, "episodes": rows})
     return result
 

@@ -6,10 +6,12 @@
 __all__ = ['Kept', 'NotCarried', 'carry_side_files']
 
 # %% ../../nbs/12_export/09_side_files.ipynb #4bc09a9f
+import json
 import re
 import shutil
 import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -22,24 +24,25 @@ from ..arrays import Ints
 from .clips import CLIPS
 from ..files import listing
 from ..lerobot import layout
+from ..lerobot.annotations import Selection
 from ..lerobot.reader import as_numbers
-from ..lerobot.writer import write_lines, write_table
+from ..lerobot.writer import schema_notes, write_lines, write_table
 from ..text import json_lines, read_text
 
 _WRITTEN_ANEW = {
     *("data", "videos", "meta/episodes", layout.INFO, layout.STATS, layout.SIDE_FILE, CLIPS),
     *(layout.TASKS_V2, layout.TASKS_V3, layout.EPISODES_V2, layout.EPISODE_STATS_V2),
 }
+_OF_AN_EXPORT = ("sampling_weights.npy", "openpi_config.py", "meta/pairs.jsonl")
+_SCORED = b"lerobot.scores.dataset"
 _EPISODE = re.compile(r"(?<=episode[_-])\d+")
 
 # %% ../../nbs/12_export/09_side_files.ipynb #9d8eadcd
 @dataclass(frozen=True)
-class Kept:
+class Kept(Selection):
     """What becomes of one episode of the source."""
 
     number: int  # Its new one.
-    rows: Ints
-    length: int  # In the source.
     first_index: int  # The new running index of its first row.
 
 # %% ../../nbs/12_export/09_side_files.ipynb #eea480be
@@ -67,7 +70,7 @@ def _carry_of_episode(path: Path, target: Path, kept: Kept) -> None:
 # %% ../../nbs/12_export/09_side_files.ipynb #e0e2a8a4
 def _renumbered(columns: Mapping[str, Ints], kept: Mapping[int, Kept]) -> tuple[Ints, dict[str, Ints]]:
     """Which rows of such a table stay, and their new counters."""
-    if "index" in columns and "frame_index" not in columns:
+    if "index" in columns and not {"episode_index", "frame_index"} <= columns.keys():
         raise NotCarried("it counts steps by the running index alone")
     episodes = columns["episode_index"]
     new = {name: np.full(len(episodes), -1) for name in columns}
@@ -82,6 +85,28 @@ def _renumbered(columns: Mapping[str, Ints], kept: Mapping[int, Kept]) -> tuple[
         new["episode_index"][own] = one.number
     stay = np.flatnonzero(new["episode_index"] >= 0)
     return stay, {name: values[stay] for name, values in new.items()}
+
+# %% ../../nbs/12_export/09_side_files.ipynb #1646c34a
+def _notes(table: Any, kept: Mapping[int, Kept]) -> dict[bytes, bytes]:
+    notes = schema_notes(table)
+    totals = {"total_episodes": len(kept), "total_frames": sum(len(one.rows) for one in kept.values())}
+    with suppress(KeyError, ValueError, TypeError):
+        notes[_SCORED] = json.dumps(json.loads(notes[_SCORED]) | totals, sort_keys=True).encode()
+    return notes
+
+# %% ../../nbs/12_export/09_side_files.ipynb #1e484274
+def _followed(table: Any, owners: Sequence[Kept]) -> Any:
+    """A table in which each number that names a row names it anew. Each of its rows is about one of `owners`."""
+    for at, field in enumerate(table.schema):
+        of_episode = pa.types.is_nested(field.type) and "frame_index" not in table.column_names
+        if owners and (of_episode or owners[0].place(field.name.lower(), 0) is not None):
+            old = table[at].to_pylist()
+            new = [one.followed(field.name.lower(), value) for one, value in zip(owners, old, strict=True)]
+            if new != old:
+                whole = pa.array(new).type in (pa.int64(), pa.list_(pa.int64()))
+                fits = whole or "int" not in str(field.type)  # Whole seconds may no longer be whole.
+                table = table.set_column(at, field.name, pa.array(new, field.type if fits else None))
+    return table
 
 # %% ../../nbs/12_export/09_side_files.ipynb #de7e292a
 def _carry_table(path: Path, target: Path, kept: Mapping[int, Kept]) -> bool:
@@ -99,17 +124,19 @@ def _carry_table(path: Path, target: Path, kept: Mapping[int, Kept]) -> bool:
         }
     except (ValueError, TypeError, pa.ArrowException):
         return False
-    if "episode_index" not in columns:
+    if not {"episode_index", "index"} & columns.keys():
         return False
     stay, new = _renumbered(columns, kept)
+    owners = [kept[number] for number in columns["episode_index"][stay].tolist()]
     if rows:
-        write_lines(target, [rows[row] | {name: int(x[at]) for name, x in new.items()} for at, row in enumerate(stay)])
+        lines = [one.followed("", rows[row]) for one, row in zip(owners, stay, strict=True)]
+        write_lines(target, [line | {name: int(x[at]) for name, x in new.items()} for at, line in enumerate(lines)])
         return True
-    table = table.take(stay)
+    table = _followed(table.take(stay), owners)
     for name, values in new.items():
         field = table.schema.field(name)
         table = table.set_column(table.column_names.index(name), field, pa.array(values).cast(field.type))
-    write_table(target, table.replace_schema_metadata())
+    write_table(target, table.replace_schema_metadata(_notes(table, kept)))
     return True
 
 # %% ../../nbs/12_export/09_side_files.ipynb #272aa10f
@@ -127,8 +154,10 @@ def _carry(path: Path, name: str, root: Path, kept: Mapping[int, Kept]) -> None:
             return
         name = _EPISODE.sub(f"{one.number:0{len(found[0])}d}", name)
         name = re.sub(r"(?<=chunk-)\d{3}", f"{one.number // layout.FILES_A_CHUNK:03d}", name)
-    elif "stats" in path.name or name in ("sampling_weights.npy", "openpi_config.py", "meta/pairs.jsonl"):
+    elif ("stats" in path.name and not name.startswith("scores/")) or name in _OF_AN_EXPORT:
         raise NotCarried("it was worked out from the source's rows")
+    elif path.suffix == ".json" and re.search(rb'"episodes"\s*:\s*[\[{]|"episode_index"', path.read_bytes()):
+        raise NotCarried("it speaks of the source's episodes, and is no table")
     (target := root / name).parent.mkdir(parents=True, exist_ok=True)
     if found:
         _carry_of_episode(path, target, kept[int(found[0])])
@@ -145,4 +174,9 @@ def carry_side_files(source: Path, root: Path, kept: Mapping[int, Kept]) -> list
         except NotCarried as why:
             left.setdefault(str(why), []).append(name)
     more = {why: f" and {len(names) - 5} more" if names[5:] else "" for why, names in left.items()}
-    return [f"Not carried over: {', '.join(names[:5])}{more[why]}, because {why}." for why, names in left.items()]
+    notes = [f"Not carried over: {', '.join(names[:5])}{more[why]}, because {why}." for why, names in left.items()]
+    for path in listing(root / "scores"):
+        with suppress(KeyError, ValueError, TypeError, OSError):
+            repo = json.loads(pq.read_schema(path).metadata[_SCORED])["repo_id"]
+            notes.append(f"LeRobot reads scores/{path.name} only if the copy is opened with the repo_id {repo}.")
+    return notes

@@ -18,6 +18,7 @@ import numpy as np
 from ..arrays import Bools, Floats, Ints, Poses, stretches
 from ..errors import Refusal
 from ..lerobot import layout
+from ..lerobot.annotations import event_rows
 from ..lerobot.diagnosis import diagnose, shared_frames, step_tasks
 from ..lerobot.metadata import Entry, Fault, mistaken, origins
 from ..lerobot.reader import LeRobot, TablePictures, as_numbers, open_lerobot
@@ -68,7 +69,7 @@ def _marked(dataset: LeRobot, entry: Entry, settings: Settings) -> Bools:
         if feature.numeric and feature.width == 1
         if key == settings.outcome_column or re.search(r"done|success|reward|is_(first|last|terminal)|truncated", key)
     ]
-    marked = np.zeros(entry.length, bool)
+    marked = event_rows(dataset, entry)
     for column in dataset.columns(entry, flags).values():
         if len(np.unique(column)) == 2:
             marked[(column[:, 0] == column.max()).argmax()] = True
