@@ -265,9 +265,9 @@ def _notes(dataset: LeRobot, settings: Settings) -> list[str]:
     grippers += [
         f"{one.name}, only in the action" for one in described.action if one.kind == "gripper" and not one.drives
     ]
-    kinds = Counter(f"{column.kind}{f' in {column.unit}' if column.unit else ''}" for column in described.state)
+    kinds = Counter(f"{column.kind}{f' [{column.unit}]' if column.unit else ''}" for column in described.state)
     modes = Counter(str(column.mode).replace("_", " ") for column in described.action)
-    state, action = (", ".join(f"{count} {what}" for what, count in each.items()) for each in (kinds, modes))
+    state, action = (", ".join(f"{count} × {what}" for what, count in each.items()) for each in (kinds, modes))
     cameras = [f"{mount.camera}{' (on the robot)' if mount.on_robot else ''}" for mount in described.cameras]
     depth = [name for name, key in camera_keys(dataset).items() if dataset.is_depth(key)]
     outcome, intervention = settings.outcome_column, settings.intervention_column

@@ -2,13 +2,11 @@
 
 import json
 import shutil
-import subprocess
-import sys
 import unicodedata
 
 import pytest
+from building.stopping import stopped
 from building.survival import BUILD, all_whole, contents, start
-from building.test_kills import AT_A_RENAME
 from support import T0, codes, edit, set_result, snapshot, write_run
 
 import corrnb
@@ -143,9 +141,7 @@ def test_two_runs_that_swap_names_keep_their_own_decisions_through_any_kill(buil
     for renames in range(99):
         shutil.rmtree(built.dataset)
         shutil.copytree(saved, built.dataset)
-        if not subprocess.run(
-            [sys.executable, "-c", AT_A_RENAME, str(renames), *BUILD], capture_output=True
-        ).returncode:
+        if stopped(BUILD, renames)[0] == 0:
             break
         assert all_whole(built.dataset) and main(BUILD) == 0
         assert contents(built.dataset) == expected

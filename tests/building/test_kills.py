@@ -1,21 +1,19 @@
 """`kill -9` at random moments, and at every rename. Set CORRNB_KILLS=200 for the long run."""
 
 import itertools
-import json
 import os
 import random
 import shutil
-import subprocess
-import sys
 import time
 import warnings
-from pathlib import Path
 
+import numpy as np
 import psutil
 import pytest
+from building.stopping import STATUS, stopped
 from building.survival import BUILD, all_whole, contents, gone, start, wait_for
 from lerobot_data import columns, write_lerobot
-from support import REWIND, WITH_WORKERS, set_result, snapshot, write_run
+from support import REWIND, set_result, snapshot, write_run
 
 import corrnb
 from corrnb.cli.main import main
@@ -114,61 +112,50 @@ def test_a_killed_export_is_whole_or_absent_and_finished_by_the_next(built, word
         assert main(words) == 0 and snapshot(out) == expected and not list(built.path.glob(".*"))
 
 
-AT_A_RENAME = """
-import os, sys
-from corrnb.cli.main import main
-from corrnb.dataset import store
-store.swap = lambda a, b: False  # As on exFAT.
-left = int(sys.argv[1])
-def count(event, _):
-    global left
-    if event == "os.rename" and (left := left - 1) < 0:
-        os.kill(os.getpid(), 9)
-sys.addaudithook(count)
-main(sys.argv[2:])
-"""
-
-
 def test_a_kill_before_any_rename_loses_nothing(built):
     words, restore = prepare(built, "withdrawal")
     assert main(words) == 0
     expected = contents(built.dataset)
     for renames in range(99):
         restore()
-        dying = [sys.executable, "-c", AT_A_RENAME, str(renames), *words]
-        if subprocess.run(dying, capture_output=True, env=os.environ | WITH_WORKERS).returncode == 0:
+        if stopped(words, renames)[0] == 0:
             break
         check_after_kill(built, "withdrawal", expected)
     assert renames == 7  # Three withdrawals, an episode in, and the dataset's three files.
 
 
-FIRST_RUNS = {  # With the number of moments at which each is stopped.
-    "check --from theirs --no-report --data-root new": 4,
-    "clean --from theirs --no-report --data-root new": 4,
-    "import --from theirs --data-root new": 3,
-    "build --no-report --data-root new --runs-root short": 3,
-    "export --dataset short --out new": 3,
-    "vqa make --dataset short --out new": 3,
-    "init new": 3,
-    "demo --runs 1 --out new/demo": 2,
-}
+def left_behind(folder):
+    """All but what changed since the previous build, and the hidden half of a write."""
+    return {
+        name: digest for name, digest in snapshot(folder).items() if not name.endswith(("dataset.json", ".partial"))
+    }
 
 
-def test_a_first_run_that_is_stopped_is_finished_by_the_next(project):
+@pytest.mark.parametrize(
+    ("words", "most"),
+    [
+        ("check --from theirs --no-report --data-root new", 4),
+        ("clean --from theirs --no-report --data-root new", 4),
+        ("import --from theirs --data-root new", 3),
+        ("build --no-report --data-root new --runs-root outputs/runs/pi05_policy --set image_side=32", 3),
+        ("export --dataset mine --size 16x16 --out new/export", 3),
+        ("vqa make --dataset mine --per-answer 1 --out new/vqa", 3),
+        ("init new", 3),
+        ("demo --runs 1 --out new/demo", 2),
+    ],
+)
+def test_a_first_run_that_is_stopped_is_finished_by_the_next(built, words, most):
     write_lerobot("theirs", cameras=["front"], columns=lambda n: {k: x[60:110] for k, x in columns(n).items()})
-    (project.path / "settings.ini").write_text("[corrnb]\nimage_side = 32\n")
-    for stem in ("pi05_a", "pi05_b"):
-        write_run("short", stem, seconds=4 + (stem == "pi05_b"), gripper=[(2, 1)])
-    corrnb.build("short", runs_root="short", report=False)
-    lines = [f"{KILLS if KILLS > 20 else moments} {words}" for words, moments in FIRST_RUNS.items()]
-    driver = [sys.executable, Path(__file__).with_name("first_run.py"), *lines]
-    done = subprocess.run(driver, capture_output=True, text=True, timeout=3600)
-    assert done.returncode == 0, done.stderr
-    for name, tries in json.loads(done.stdout).items():
-        assert len(tries) > 1
-        for tried in tries:
-            assert tried["stopped"] == {"kill": -9, "interrupt": 130, "full disk": 2}[tried["way"]], (name, tried)
-            assert (tried["again"], tried["differing"]) == (0, []), (name, tried, done.stderr)
+    words = words.split()
+    status, renames = stopped(words, in_workers=True)
+    expected = left_behind("new")
+    moments = np.linspace(0, renames - 1, most).astype(int).tolist()
+    assert status == 0 and renames and expected
+    every = itertools.product(range(renames), STATUS) if KILLS > 20 else zip(moments, itertools.cycle(STATUS))
+    for moment, way in every:
+        shutil.rmtree("new")
+        assert stopped(words, moment, way, in_workers=True)[0] == STATUS[way]
+        assert main(words) == 0 and left_behind("new") == expected, (moment, way)
 
 
 def test_an_interrupted_first_check_does_not_take_in_recorded_runs(built):
