@@ -20,6 +20,10 @@ settings.load_profile("seeded")
 # Without its bytecode, every command that a test starts would compile corrnb first.
 compileall.compile_dir(Path(corrnb.__file__).parent, quiet=1)
 
+# The tests write and flush many small files, which is far quicker in memory.
+if Path("/dev/shm").is_dir() and shutil.disk_usage("/dev/shm").free > 8 * 2**30:
+    os.environ.setdefault("PYTEST_DEBUG_TEMPROOT", "/dev/shm")
+
 # A shell's background job ignores Ctrl-C, and so would the commands that the tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
