@@ -60,6 +60,8 @@ def clean(**options: Any) -> int:
     demos={"flags": "--with", "action": "extend", "nargs": "+"},
     size={"metavar": "WxH"},
     gripper_values={"metavar": "OPEN,CLOSED"},
+    cameras={"metavar": "A,B=C"},
+    columns={"metavar": "A,B"},
 )
 def export(**options: Any) -> int:
     """write a dataset in LeRobot's format, ready for openpi"""

@@ -12,21 +12,18 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 
 from ..arrays import Size, parse_size
-from ..building.build import build_dataset
+from ..building.build import as_episodes
 from ..checks.across import narrow_columns
 from ..dataset.reader import CARD, Dataset, open_dataset
-from ..errors import Refusal, counted, nearest, printable
+from ..errors import Refusal, counted, nearest, printable, quoted
 from .clips import finished, from_earlier, with_key, write_clip_list
 from corrnb.export.contents import (
     ExportOptions,
-    check_gripper_values,
-    exported_poses,
     new_dataset,
     one_of,
     picture_sizes,
@@ -35,7 +32,7 @@ from corrnb.export.contents import (
 from .folder import destination, recordings_of, refuse_other_data, whole_folder, write_marker
 from .labels import failures, write_advantages, write_pairs
 from .sources import Source, gather, misread_tasks, shipped_warnings
-from .training import SPLITS, Piece, SeamCounts, chunk_rows, make_pieces
+from .training import SPLITS, Piece, SeamCounts, chunk_rows, delta_columns, make_pieces
 from .weights import AIMS, Shares, episode_weights, shares
 from ..files import locked, write_json
 from ..lerobot import layout
@@ -44,7 +41,8 @@ from ..lerobot.statistics import Stats, pooled
 from ..lerobot.writer import write_dataset
 from ..pages import render
 from ..reasons import Finding, finding
-from ..settings.load import load_settings, name_after, with_values
+from ..robot import Robot
+from ..settings.load import load_settings, with_values
 from ..settings.values import DEFAULT_DATASET, Settings
 from ..video.writing import even
 
@@ -53,23 +51,28 @@ WEIGHTS = "sampling_weights.npy"
 OPENPI = "openpi_config.py"
 Names = str | Path | Sequence[str | Path]
 
+# %% ../../nbs/12_export/08_exporting.ipynb #ec92f714
+def _deltas(source: Source, options: ExportOptions) -> dict[int, int]:
+    return delta_columns(source.written) if options.delta_actions else {}
+
 # %% ../../nbs/12_export/08_exporting.ipynb #8ede11bd
 def _write_norm_stats(root: Path, pieces: Sequence[Piece], state: Stats, options: ExportOptions) -> list[Finding]:
     source = pieces[0].source
 
     def chunks() -> Iterator[Any]:
         for piece in pieces:
-            yield from chunk_rows(*exported_poses(piece, options), source.robot, options.horizon, options.delta_actions)
+            yield from chunk_rows(*piece.written(), options.horizon, _deltas(source, options))
 
     stats = {"state": state, "actions": pooled(chunks, {"q01": 0.01, "q99": 0.99})}
     wanted = {key: {name: each[name].tolist() for name in ("mean", "std", "q01", "q99")} for key, each in stats.items()}
     write_json(root / NORM_STATS, {"norm_stats": wanted}, ascii=True)
     settings = source.dataset.settings
-    if source.in_place:  # Its spans are not in degrees.
+    if source.in_place or any(column.unit == "radians" for column in source.written.state):  # Not in degrees.
         settings = with_values(settings, {"narrow_range_span": 0}, "export")
     findings = []
-    for key, each in stats.items():
-        robot = replace(source.robot, names=tuple(f"{name} of {key}" for name in source.names))
+    for (key, each), columns in zip(stats.items(), (source.written.state, source.written.action), strict=True):
+        grippers = tuple(at for at, column in enumerate(columns) if column.ends and np.ptp(column.ends) >= 1)
+        robot = Robot(tuple(f"{column.name} of {key}" for column in columns), grippers)
         findings += narrow_columns(each["q01"], each["q99"], each["min"], each["max"], robot, settings)
     return findings
 
@@ -99,16 +102,19 @@ def _horizon_long(plain: Shares, options: ExportOptions, fps: float) -> list[Fin
 
 # %% ../../nbs/12_export/08_exporting.ipynb #878bb184
 def _write_openpi(root: Path, source: Source, options: ExportOptions) -> None:
-    cameras = sorted(source.robot.cameras[1:], key=lambda camera: not source.robot.on_robot(camera))
+    cameras = [mount.camera for mount in sorted(source.written.cameras[1:], key=lambda mount: not mount.on_robot)]
     views = ("base_0_rgb", "left_wrist_0_rgb", "right_wrist_0_rgb")
-    keys = {"image": source.robot.cameras[0]} | {f"{camera}_image": camera for camera in cameras[:2]}
+    keys = {"image": source.cameras[0]} | {f"{camera}_image": camera for camera in cameras[:2]}
+    deltas = delta_columns(source.written)
     values = {
         "columns": list(source.names),
-        "joints": tuple((~source.robot.is_gripper).tolist()),
+        "joints": tuple(at in deltas for at in range(len(source.written.action))),
+        "drives": list(deltas.values()),
+        "description": source.written.to_json(),
         "views": dict(zip(views, keys, strict=False)),
         "features": {key: layout.camera_key(camera) for key, camera in keys.items()},
         "horizon": options.horizon,
-        "delta": options.delta_actions,
+        "delta": bool(_deltas(source, options)),
         "fps": source.fps,
     }
     text = render("export/openpi_config.txt", **{name: ascii(value) for name, value in values.items()})
@@ -148,6 +154,33 @@ class ExportResult:
         heading = f"Exported to {self.path} as LeRobot {layout.VERSIONS[self.format]}"
         return "\n  ".join(map(printable, [heading, *self.facts(), *self.notices]))
 
+# %% ../../nbs/12_export/08_exporting.ipynb #51a1edea
+def _other_features(dataset: Dataset) -> list[str]:
+    """The features of a LeRobot dataset that are neither its state, its action, its interventions nor a picture."""
+    settings = dataset.settings
+    lerobot = Metadata(settings.source)
+    read = (*layout.BOOKKEEPING, *settings.state_features, *settings.action_features, settings.intervention_column)
+    return [
+        key for key in lerobot.features if key not in read and (key not in lerobot.cameras or lerobot.is_depth(key))
+    ]
+
+# %% ../../nbs/12_export/08_exporting.ipynb #c9c0bfbc
+def _delta_notes(sources: Sequence[Source], options: ExportOptions) -> list[str]:
+    if not options.delta_actions:
+        return []
+    if unknown := [source.meaning for source in sources if source.in_place and not source.meaning.described]:
+        raise Refusal(f"{unknown[0].name} does not say whether its actions are deltas already. Check it again first.")
+    deltas = _deltas(sources[0], options)
+    columns = sources[0].written.action
+    names = [column.name for at, column in enumerate(columns) if at in deltas]
+    rest = [
+        f"{c.name} ({c.mode if c.mode not in ('next_state', 'commands') else c.kind})"
+        for c in columns
+        if c.name not in names
+    ]
+    stays = f" These stay as they are: {', '.join(rest)}." if rest else ""
+    return [f"--delta-actions subtracts the state from {', '.join(names) or 'no column'}.{stays}"]
+
 # %% ../../nbs/12_export/08_exporting.ipynb #a2560b3f
 def _caveats(sources: Sequence[Source], pieces: Sequence[Piece], sizes: Sequence[Size], seams: SeamCounts) -> list[str]:
     notes = []
@@ -161,10 +194,11 @@ def _caveats(sources: Sequence[Source], pieces: Sequence[Piece], sizes: Sequence
             notes.append(f"{words} is assumed, not recorded, in {counted(count, 'episode')}.")
     if policies := Counter(piece.source.policy for piece in pieces if piece.source.policy):
         notes.append(f"Policies: {', '.join(f'{name} ({count})' for name, count in policies.items())}.")
-    if any(source.in_place for source in sources):
-        notes.append(
-            "Of a LeRobot dataset, only the state, the action and the pictures are here. corrnb clean keeps all."
-        )
+    for dataset in dict.fromkeys(source.dataset for source in sources if source.in_place):
+        if left := _other_features(dataset):
+            notes.append(f"An export has no place for {quoted(left)} of {dataset.name}. corrnb clean keeps them.")
+    if sources[0].cameras[3:]:
+        notes.append("π0.5 has three views, so openpi_config.py uses only three of the cameras.")
     return (
         notes
         + misread_tasks(sources)
@@ -199,7 +233,13 @@ def _write_card(
         role = "demonstrations" if each.demonstration else roles[each.kind]
         groups.setdefault((each.dataset.name, each.simulated, role, each.task), []).append(piece.steps)
     first = pieces[0].source
-    values = {"name": first.dataset.name, "robot": first.robot, "notes": notes, "groups": groups, "options": options}
+    values = {
+        "name": first.dataset.name,
+        "written": first.written,
+        "notes": notes,
+        "groups": groups,
+        "options": options,
+    }
     card = render("export/card.md", result=result, layout=layout, **values)
     (root / CARD).write_text(str(card), encoding="utf-8", errors="replace")
 
@@ -230,10 +270,8 @@ def _opened(
 ) -> Dataset:
     with warnings.catch_warnings(action="ignore"):  # An interrupted build is among the export's own notices.
         dataset = Dataset(open_dataset(name, *places).path.resolve())
-    if (dataset.path / layout.INFO).is_file():
-        values: dict[str, Any] = {"data_root": stack.enter_context(TemporaryDirectory()), "source": str(dataset.path)}
-        settings = Settings(**values, trim="none", workers=loaded.workers)
-        dataset = build_dataset(name_after(dataset.path), settings).dataset
+    if (checked := as_episodes(dataset, loaded, stack)) is not dataset:
+        dataset = checked
         left_out = [row for row in dataset.index.values() if not row["used"]]
         notices += [f"{dataset.name}: {row['run']} is left out: {row['reason']}." for row in left_out]
     stack.enter_context(locked(dataset.path, shared=True))
@@ -256,9 +294,8 @@ def _export(
     path: Path, sources: list[Source], notices: list[str], options: ExportOptions, settings: Settings, progress: bool
 ) -> ExportResult:
     sizes = picture_sizes(sources, options.size)
-    check_gripper_values(sources, options.gripper_values)
     pieces, seams = make_pieces(sources, options.split_at_seams, options.horizon, v2=options.format == layout.V2)
-    notes = _caveats(sources, pieces, sizes, seams)
+    notes = _delta_notes(sources, options) + _caveats(sources, pieces, sizes, seams)
     with whole_folder(path, layout.SIDE_FILE) as root:
         clips = from_earlier([with_key(clip) for piece in pieces for clip in piece_clips(piece, sizes)], path)
         with finished(clips, root, settings, progress) as done:
@@ -277,7 +314,7 @@ def _export(
             simulated=sum(piece.source.simulated for piece in pieces),
             fps=sources[0].fps,
             horizon=options.horizon,
-            delta_actions=options.delta_actions,
+            delta_actions=bool(_deltas(sources[0], options)),
             weighted=weighted,
             unweighted=unweighted,
             seams=seams,
@@ -292,6 +329,7 @@ def _export(
             "shares": {"weighted": asdict(weighted), "unweighted": asdict(unweighted)},
             "findings": result.findings,
         }
+        side["description"] = sources[0].written.to_json()
         side["recordings"] = recordings_of({source.dataset for source in sources if not source.demonstration})
         write_marker(root, layout.SIDE_FILE, side | {"episodes": [_origin(*pair) for pair in enumerate(pieces)]})
     return result
@@ -304,6 +342,10 @@ def inputs(dataset: Dataset) -> list[Path]:
 # %% ../../nbs/12_export/08_exporting.ipynb #d0db036e
 def _several(names: Any) -> list[Any]:
     return [names] if isinstance(names, str | Path) else list(names or [])
+
+# %% ../../nbs/12_export/08_exporting.ipynb #7d342c7b
+def _listed(names: str | Sequence[str]) -> tuple[str, ...]:
+    return tuple(name.strip() for each in _several(names) for name in each.split(",") if name.strip())
 
 # %% ../../nbs/12_export/08_exporting.ipynb #df9db105
 def _gripper_values(values: str | Sequence[float]) -> tuple[float, ...]:
@@ -333,6 +375,8 @@ def export_dataset(
     weigh: str = "starts",
     robot_type: str | None = None,
     gripper_values: str | Sequence[float] = (),
+    cameras: str | Sequence[str] = (),
+    columns: str | Sequence[str] = (),
     experience: bool = False,
     advantage_in_task: bool = False,
     data_root: str | Path | None = None,
@@ -353,12 +397,14 @@ def export_dataset(
         split_at_seams: Start a new episode at `all` seams, at `flagged` ones, or at `none`.
         size: Letterbox every picture to this width and height.
         horizon: The actions in a chunk.
-        delta_actions: Compute `norm_stats.json` for joint deltas. The dataset's own actions stay absolute.
+        delta_actions: Train on absolute targets as deltas from the state. The `action` column stays as it is.
         intervention_share: The share that the weights give to interventions.
         before_takeover: The weight of the second before a takeover, relative to other uncorrected steps.
         weigh: Whether that is a share of the chunks' `starts` or of their `targets`.
         robot_type: What `info.json` calls the robot.
-        gripper_values: What to write for open and for closed, in place of 0 and 1.
+        gripper_values: What to write for a run's open and closed gripper, in place of its robot's values or 0 and 1.
+        cameras: Only these cameras. `top=front` is one that the datasets call by two names.
+        columns: Only these columns of the state and the action, by the first dataset's names.
         experience: Add failed runs and undone attempts, with labels.
         advantage_in_task: The same, and write each step's label into its task.
 
@@ -379,6 +425,8 @@ def export_dataset(
         tuple(map(str, _several(policy))),
         bool(experience or advantage_in_task),
         bool(advantage_in_task),
+        _listed(cameras),
+        _listed(columns),
     )
     names = _several(dataset) or [DEFAULT_DATASET]
     loaded = load_settings(Path(names[0]).name, settings, data_root=data_root, workers=workers, scheduler=scheduler)
@@ -389,7 +437,8 @@ def export_dataset(
         out = out or Path(loaded.data_root, "exports", f"{'+'.join(each.name for each in ours)[:200]}-{options.format}")
         path = destination(out, [folder for each in opened for folder in inputs(each)])
         refuse_other_data(path, ours)
-        sources, found = gather(ours, opened[len(names) :], mixed_tasks)
+        asked = options.cameras, options.columns, options.gripper_values
+        sources, found = gather(ours, opened[len(names) :], mixed_tasks, *asked)
         lerobots = [each.settings.source for each in opened if each.settings.source]
         if lerobots and not robot_type:
             options = replace(options, robot_type=Metadata(lerobots[0]).stored.get("robot_type"))

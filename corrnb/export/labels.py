@@ -63,7 +63,7 @@ def failures(like: Source, skipped: list[str]) -> Iterator[Mishap]:
         recording = attempt.recording
         kept = attempt.timeline.kept
         if (
-            len(recording.robot.whole.names) != len(like.names)
+            len(recording.robot.whole.names) != len(like.robot.names)
             or not set(like.robot.cameras) <= attempt.pairings.keys()
         ):
             skipped.append(f"{attempt.run} has another arm or other cameras than the episodes.")

@@ -7,24 +7,25 @@ __all__ = ['Source', 'read_source', 'current_episodes', 'shipped_warnings', 'mis
 
 # %% ../../nbs/12_export/02_sources.ipynb #771dddf1
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from ..arrays import Bools, Floats, Ints, Poses, Size
-from ..dataset.compare import compare, episodes_to_compare
+from ..dataset.compare import compare, episodes_to_compare, shapes_fit
 from ..dataset.episode import META, Episode
 from ..dataset.identity import fingerprints
+from ..dataset.merging import Fit, Meaning, Merged, merge
 from ..dataset.reader import Dataset, interruption
 from ..dataset.review import decisions_by_run, read_decisions, reviewed
-from ..errors import Refusal, counted, quoted
+from ..errors import Refusal, counted
 from ..files import check_format
 from ..lerobot.diagnosis import step_tasks
 from ..lerobot.reader import open_lerobot
 from ..recording.layout import episode_number
-from ..robot import Robot
+from ..robot import Description, Robot
 from ..text import encoding_warning, garbled
 from ..video.footage import Footage
 from ..video.reading import MAX_PIXELS
@@ -39,7 +40,10 @@ class Source:
     demonstration: bool  # It came through `--with`.
     steps: int
     fps: float
-    robot: Robot
+    robot: Robot  # Its own, with only the cameras that are written.
+    meaning: Meaning
+    fit: Fit  # From its arrays to those of the export.
+    written: Description  # The export's.
     sizes: tuple[Size, ...]  # Of each of the robot's cameras.
     task: str
     simulated: bool
@@ -57,8 +61,13 @@ class Source:
 
     @property
     def names(self) -> tuple[str, ...]:
-        """The names of its columns."""
-        return self.robot.names
+        """The names of the state's columns in the export."""
+        return tuple(column.name for column in self.written.state)
+
+    @property
+    def cameras(self) -> tuple[str, ...]:
+        """The names of its cameras there."""
+        return tuple(mount.camera for mount in self.written.cameras)
 
     def poses(self) -> tuple[Poses, Poses]:
         """Its state and actions."""
@@ -103,8 +112,10 @@ def _checked_steps(episode: Episode) -> int:
     check_format(episode.path / META, meta)
     state, actions = episode.arrays("state", "actions").values()
     fix = "Build it again, or move it out of the dataset."
-    if not (state.ndim == 2 and state.size and state.shape == actions.shape):
-        fix = "corrnb clean writes such a dataset." if episode.storage == "source" else fix
+    if episode.storage == "source" and not actions.size:
+        raise Refusal(f"{episode.path.parent.parent.name} has no actions. Check it with --action, and export that.")
+    if not shapes_fit(episode, state, actions):
+        fix = "Check its source again." if episode.storage == "source" else fix
         raise Refusal(f"{episode.path} needs state and actions of one shape, steps × columns. {fix}")
     if any(table.dtype.kind not in "fiu" or not (np.abs(table) < 1e30).all() for table in (state, actions)):
         raise Refusal(f"{episode.path} has values that are not finite numbers. {fix}")
@@ -128,6 +139,7 @@ def read_source(dataset: Dataset, episode: Episode, demonstration: bool = False)
     meta = episode.meta
     steps = _checked_steps(episode)
     robot = episode.robot(len(meta["state_names"]))
+    meaning = Meaning.of(dataset, episode, len(robot.names))
     return Source(
         dataset,
         episode.path,
@@ -135,6 +147,9 @@ def read_source(dataset: Dataset, episode: Episode, demonstration: bool = False)
         steps,
         fps=int(meta["fps"]) if meta["fps"] == int(meta["fps"]) else meta["fps"],
         robot=robot,
+        meaning=meaning,
+        fit=Fit((), (), robot.cameras),
+        written=meaning.recorded,
         sizes=tuple(map(episode.size, robot.cameras)),
         task=meta["task"],
         simulated=meta.get("simulated") is True,
@@ -208,22 +223,23 @@ def kinds(sources: Sequence[Source], trait: str) -> str:
     listed = list(examples.values())
     return ", ".join(listed[:6]) + (", …" if len(listed) > 6 else "") if len(listed) > 1 else ""
 
-# %% ../../nbs/12_export/02_sources.ipynb #cb64e16f
-def _as_ours(theirs: Source, ours: Robot) -> Source:
-    cameras = theirs.robot.cameras
-    if not set(ours.cameras) <= set(cameras) and not (len(ours.cameras) == 1 and cameras):
-        raise Refusal(f"{theirs.dataset.name} has the cameras {quoted(cameras)}, and needs {quoted(ours.cameras)}.")
-    chosen = ours.cameras if set(ours.cameras) <= set(cameras) else cameras[:1]
-    renamed = theirs.in_place and len(theirs.names) == len(ours.names)
-    robot = replace(theirs.robot, cameras=chosen, names=ours.names if renamed else theirs.names)
-    return replace(theirs, robot=robot, sizes=tuple(theirs.sizes[cameras.index(camera)] for camera in chosen))
+# %% ../../nbs/12_export/02_sources.ipynb #fe3122bd
+def _rescaled(sources: Sequence[Source]) -> Iterator[str]:
+    for source in {source.meaning: source for source in sources if not source.meaning.described}.values():
+        own = [source.meaning.recorded.state[take.at] for take in source.fit.state]
+        pairs = [(a.ends, b.ends) for a, b in zip(own, source.written.state, strict=True) if a.ends and b.ends]
+        if not source.in_place and any(recorded != written == (0, 1) for recorded, written in pairs):
+            values = ",".join(f"{end:g}" for recorded, _ in pairs for end in recorded)
+            yield (
+                f"Warning: the grippers of {source.dataset.name} are written as 0 for open and 1 for closed, which are "
+                f"not its robot's values. For a policy that drives that robot, export with --gripper-values={values}."
+            )
 
 # %% ../../nbs/12_export/02_sources.ipynb #462df7fd
-def _compared(ours: Sequence[Source], theirs: Sequence[Source], mixed_tasks: bool) -> list[str]:
+def _compared(ours: Sequence[Source], theirs: Sequence[Source], merged: Merged, mixed_tasks: bool) -> list[str]:
     """Refuse episodes that cannot be trained with ours. Returns notices about those that can."""
     dataset, reference = ours[0].dataset, theirs[0].dataset
-    renamed = ["state_names", "the dtype of state", "the dtype of actions"] if theirs[0].in_place else []
-    found = compare(dataset, reference, ignore=["image_size", "task", "cameras", *renamed])
+    found = compare(dataset, reference, ["image_size", "task"], merged)
     if found.problems:
         lines = [f"{reference.name} cannot be trained with {dataset.path}:", *found.problems]
         if found.settings:
@@ -234,18 +250,23 @@ def _compared(ours: Sequence[Source], theirs: Sequence[Source], mixed_tasks: boo
             f"{reference.name} and {dataset.path} differ in task: {kinds([*ours, *theirs], 'task')}. A policy would "
             "learn them under different prompts. Set task and build again, or pass --mixed-tasks."
         )
-    notices = [f"{reference.name}: {warning}" for warning in found.warnings]
-    if theirs[0].names != ours[0].names or theirs[0].robot.cameras != ours[0].robot.cameras:
-        taken = _as_ours(theirs[0], ours[0].robot)
-        notices.append(
-            f"{reference.name}: its columns {quoted(theirs[0].names)} are taken as {quoted(taken.names)}, and its "
-            f"{quoted(taken.robot.cameras)} as the camera {quoted(ours[0].robot.cameras)}."
-        )
-    return notices
+    return [f"{reference.name}: {warning}" for warning in found.warnings]
+
+# %% ../../nbs/12_export/02_sources.ipynb #06ba557f
+def _fitted(source: Source, merged: Merged) -> Source:
+    fit = merged.fits[source.meaning]
+    sizes = tuple(source.sizes[source.robot.cameras.index(camera)] for camera in fit.cameras)
+    written = replace(merged.description, fps=source.fps)
+    return replace(source, robot=replace(source.robot, cameras=fit.cameras), sizes=sizes, fit=fit, written=written)
 
 # %% ../../nbs/12_export/02_sources.ipynb #2a657130
 def gather(
-    datasets: Sequence[Dataset], demonstrations: Sequence[Dataset] = (), mixed_tasks: bool = False
+    datasets: Sequence[Dataset],
+    demonstrations: Sequence[Dataset] = (),
+    mixed_tasks: bool = False,
+    cameras: Sequence[str] = (),
+    columns: Sequence[str] = (),
+    gripper_values: Sequence[float] = (),
 ) -> tuple[list[Source], list[str]]:
     """Every episode in the order of the export, and what the user should know about them."""
     every = [*datasets, *demonstrations]
@@ -253,18 +274,19 @@ def gather(
         [read_source(dataset, episode, number >= len(datasets)) for episode in map(replace, current_episodes(dataset))]
         for number, dataset in enumerate(every)
     )
-    if not first[0].robot.cameras or len({source.robot.cameras for source in first}) > 1:
-        raise Refusal(
-            f"The episodes of {every[0].path} need the same cameras, and at least one. Build every run again."
-        )
-    sources = list(first)
-    notices = [interruption(dataset) for dataset in every if dataset.interrupted]
+    if not first[0].robot.cameras:
+        raise Refusal(f"The episodes of {every[0].path} have no camera, and an export needs one.")
+    sources = [source for each in (first, *others) for source in each]
+    merged = merge((source.meaning for source in sources), cameras, columns, gripper_values)
+    notices = [interruption(dataset) for dataset in every if dataset.interrupted] + merged.notices
+    notices += [f"Warning: {doubt}" for doubt in merged.doubts]
     for theirs in others:
-        notices += _compared([source for source in sources if not source.demonstration], theirs, mixed_tasks)
-        sources += [_as_ours(source, first[0].robot) for source in theirs]
+        notices += _compared([source for source in sources if not source.demonstration], theirs, merged, mixed_tasks)
     if len({source.path.resolve() for source in sources}) < len(sources):
         raise Refusal("The same episodes are named twice. Give each dataset once, as --dataset or after --with.")
-    for trait, key in (("fps", "fps"), ("names", "state_names")):
-        if differing := kinds(sources, trait):
+    unnamed = [s for s in first if sorted(s.names) != sorted(first[0].names)]
+    for differing, key in ((kinds(sources, "fps"), "fps"), (kinds([first[0], *unnamed], "names"), "state_names")):
+        if differing:
             raise Refusal(f"The episodes differ in {key}: {differing}. Build them again with the same settings.")
-    return sources, notices
+    sources = [_fitted(source, merged) for source in sources]
+    return sources, notices + ([] if gripper_values else list(_rescaled(sources)))

@@ -37,9 +37,9 @@ def test_a_lerobot_dataset_is_mixed_in(project):
     write_run(project.runs, joints=5, camera_fps=30, seconds=4, gripper=[(2, 1)], result={"task": "lift"})
     project.build(joints=5, fps=30)
     write_lerobot("theirs", episodes=1)
-    with pytest.raises(corrnb.Refusal, match="--gripper-values"):
+    with pytest.raises(corrnb.Refusal, match="--gripper-values=100,0"):
         export(demos="theirs")
-    result = export(demos="theirs", gripper_values=(60, 5))
+    result = export(demos="theirs", gripper_values=(60, 5), cameras="top=front")
     state = np.array(rows_of(result.path)["observation.state"].to_pylist(), "f4")
     assert np.array_equal(state[-270:], poses(0).astype("f4")) and set(state[:-270, 5]) == {60, 5}
     assert frames_of(result.path, layout.CAMERA)[-270:] == list(range(20_000, 20_270))

@@ -15,6 +15,6 @@ v2.1)
     ;;
 v3)
     create python=3.12 'pytorch=2.10.*=cpu*' torchvision=0.25 torchcodec=0.10
-    install 'lerobot[training]==0.6.1'
+    install 'lerobot[training]==0.7.1'
     ;;
 esac

@@ -83,6 +83,15 @@ def check_cleaned(name, arms):
     in_lerobot("lerobot-v3", "cleaned.py", name, cleaned.copy.path)
 
 
+def check_annotated():
+    in_lerobot("lerobot-v3", "record.py", "annotated", "video", "1")
+    in_lerobot("lerobot-v3", "annotated.py", "annotated")
+    copy = corrnb.clean("annotated", "annotated-clean", drop=[0], report=False, progress=False).copy
+    in_lerobot("lerobot-v3", "annotated.py", "annotated", copy.path)
+    export = export_dataset(copy.path, "annotated-openpi", horizon=30, delta_actions=True, progress=False)
+    assert (export.steps, export.delta_actions) == (copy.steps, True)
+
+
 def check_rounds():
     for format in BACKENDS:
         export = export_dataset("small", f"{format}-experience", format=format, advantage_in_task=True, progress=False)
@@ -92,6 +101,7 @@ def check_rounds():
 
 
 def main():
+    check_annotated()
     write_demo(Path("demo_runs"), 12, 0)
     build("demo", "demo_runs")
     build("small", "demo_runs", image_side=160)
