@@ -197,6 +197,8 @@ def _caveats(sources: Sequence[Source], pieces: Sequence[Piece], sizes: Sequence
     for dataset in dict.fromkeys(source.dataset for source in sources if source.in_place):
         if left := _other_features(dataset):
             notes.append(f"An export has no place for {quoted(left)} of {dataset.name}. corrnb clean keeps them.")
+    if max(len(sources[0].written.state), len(sources[0].written.action)) > 32:
+        notes.append("π0.5 has room for 32 columns. To train it, choose some with --columns.")
     if sources[0].cameras[3:]:
         notes.append("π0.5 has three views, so openpi_config.py uses only three of the cameras.")
     return (

@@ -55,7 +55,10 @@ def export(given, said):
     assert len(pq.read_table(out / "data")) == len(np.load(out / "sampling_weights.npy")) == info["total_frames"]
     ours = {episode.stem for episode in dataset_of(given).episodes()}
     exported = {one["run"] for one in listed if not one["demonstration"]}
-    assert ours < exported if "experience" in given else ours == exported
+    if (lerobot := Path(given["dataset"], "meta/info.json")).exists():
+        assert info["total_frames"] == read(lerobot)["total_frames"]
+    else:
+        assert ours < exported if "experience" in given else ours == exported
     assert (out / "meta/advantages.parquet").exists() == ("experience" in given)
     assert any(one["demonstration"] for one in listed) == ("with" in given)
     assert f"HORIZON = {given.get('horizon', 50)}\n" in (out / "openpi_config.py").read_text()
