@@ -26,6 +26,20 @@ from ..robot import Column, Description, Range
 _DEGREES = {"degrees": 1.0, "radians": 180 / math.pi}  # In one of each.
 _APART = "Export each on its own"
 
+# %% ../../nbs/07_dataset/06_merging.ipynb #5eccab7a
+def _statements(columns: Sequence[Column]) -> dict[str, str]:
+    """The settings that say what is stated of these columns."""
+    kinds, grippers, mode = {}, {}, ""
+    for column in columns:
+        unit = f":{column.unit}" if column.unit and column.scale_basis == "stated" else ""
+        if column.ends and column.scale_basis == "stated":
+            grippers[column.name] = "{}:{:g}:{:g}".format(column.name, *column.ends)
+        elif column.basis == "stated" or unit:
+            kinds[column.name] = f"{column.name}:{column.kind}{unit}"
+        if column.mode and column.mode_basis == "stated" and column.kind not in ("gripper", "finger", "velocity"):
+            mode = column.mode
+    return {"kinds": ",".join(kinds.values()), "grippers": ",".join(grippers.values()), "action_type": mode}
+
 # %% ../../nbs/07_dataset/06_merging.ipynb #f081c66c
 @dataclass(frozen=True)
 class Meaning:
@@ -57,10 +71,13 @@ class Meaning:
         """The same as it is written when nothing else decides."""
         return column if self.described else self.stored(column)
 
-    def restating(self, setting: str) -> str:
-        """The advice to state something of a LeRobot dataset."""
+    def restating(self, like: Column, **stated: Any) -> str:
+        """The advice to state these fields for a LeRobot dataset's columns of one kind, beside all stated before."""
+        every = (*self.recorded.action, *self.recorded.state)
+        every = tuple(replace(column, **stated) if column.kind == like.kind else column for column in every)
         name = f"{Path(self.source).name}_stated"
-        words = ["corrnb", "check", "--from", self.source, "--dataset", name, "--trim", "none", "--set", setting]
+        words = ["corrnb", "check", "--from", self.source, "--dataset", name, "--trim", "none"]
+        words += [word for key, values in _statements(every).items() if values for word in ("--set", f"{key}={values}")]
         return f"run `{shlex.join(words)}`, and give the dataset {name} in its place"
 
 # %% ../../nbs/07_dataset/06_merging.ipynb #fcf33ce0
@@ -226,29 +243,34 @@ class _Held:
         scale = "{:g} when open and {:g} when closed".format(*column.ends) if column.ends else f"in {column.unit}"
         return f"{column.name} of {self.of.name} {'seems to be' if column.scale_basis == 'guessed' else 'is'} {scale}"
 
-# %% ../../nbs/07_dataset/06_merging.ipynb #cd88814f
+# %% ../../nbs/07_dataset/06_merging.ipynb #6c483899
+def _apart(said: str, guessed: _Held | None, **stated: Any) -> Refusal:
+    fix = f" If that guess is wrong, {guessed.of.restating(guessed.column, **stated)}." if guessed else ""
+    return Refusal(f"{said} {_APART}.{fix}")
+
+# %% ../../nbs/07_dataset/06_merging.ipynb #df5f54b1
+def _check_modes(ours: _Held, theirs: _Held, doubts: list[str]) -> None:
+    """Refuse absolute targets beside deltas or velocities."""
+    a, b = ours.column.mode, theirs.column.mode
+    said = f"The actions of {ours.of.name} are {a}, and those of {theirs.of.name} are {b}."
+    if {a, b} == {"next_state", "commands"}:
+        if ours.column.kind == "joint":
+            doubts.append(f"{said} Commands run ahead of the arm, so a policy would learn a blend of the two.")
+    elif a != b and "unknown" not in (a, b):
+        guessed = next((one for one in (theirs, ours) if one.column.mode_basis == "guessed" and one.of.source), None)
+        raise _apart(said, guessed, mode=a if guessed is theirs else b, mode_basis="stated")
+
+# %% ../../nbs/07_dataset/06_merging.ipynb #569fb171
 def _check_kinds(ours: _Held, theirs: _Held, doubts: list[str]) -> None:
     """Refuse two columns that hold different things."""
     a, b = ours.column, theirs.column
-    both = f"{a.name} of {ours.of.name} and {b.name} of {theirs.of.name}"
-    modes = {a.mode, b.mode}
-    if len(modes) > 1 and "unknown" not in modes:
-        said = f"The actions of {ours.of.name} are {a.mode}, and those of {theirs.of.name} are {b.mode}."
-        if modes != {"next_state", "commands"}:
-            guessed = [one for one in (theirs, ours) if one.column.mode_basis == "guessed" and one.of.source]
-            right = f"action_type={(a if guessed[0] is theirs else b).mode}" if guessed else ""
-            fix = f" If that guess is wrong, {guessed[0].of.restating(right)}." if guessed else ""
-            raise Refusal(f"{said} {_APART}.{fix}")
-        if a.kind == "joint":
-            doubts.append(f"{said} Commands run ahead of the arm, so a policy would learn a blend of the two.")
-    if a.kind != b.kind and "unknown" not in (a.kind, b.kind):
-        said = f"{both} are of the kinds {a.kind} and {b.kind}"
-        guessed = [one for one in (theirs, ours) if one.column.basis == "guessed" and one.of.source]
-        if guessed and (_plain(a.name) == _plain(b.name) or {a.kind, b.kind} <= {"joint", "gripper", "finger"}):
-            return doubts.append(f"{said}, by a guess. Check that they are the same column.")
-        right = f"kinds={guessed[0].column.name}:{(a if guessed[0] is theirs else b).kind}" if guessed else ""
-        fix = f" If that guess is wrong, {guessed[0].of.restating(right)}." if guessed else ""
-        raise Refusal(f"{said}. {_APART}.{fix}")
+    if a.kind == b.kind or "unknown" in (a.kind, b.kind):
+        return
+    said = f"{a.name} of {ours.of.name} and {b.name} of {theirs.of.name} are of the kinds {a.kind} and {b.kind}."
+    guessed = next((one for one in (theirs, ours) if one.column.basis == "guessed" and one.of.source), None)
+    if not (guessed and (_plain(a.name) == _plain(b.name) or {a.kind, b.kind} <= {"joint", "gripper", "finger"})):
+        raise _apart(said, guessed, kind=a.kind if guessed is theirs else b.kind, basis="stated")
+    doubts.append(f"{said} That is a guess. Check that they are the same column.")
 
 # %% ../../nbs/07_dataset/06_merging.ipynb #1285f337
 def _unlike(ours: _Held, theirs: _Held) -> Refusal:
@@ -257,17 +279,14 @@ def _unlike(ours: _Held, theirs: _Held) -> Refusal:
     if not (ours.column.ends and theirs.column.ends):
         guessed = [one for one in lerobot if not one.sure]
         if not guessed or not {ours.column.unit, theirs.column.unit} <= _DEGREES.keys():
-            return Refusal(f"{said} Only the arm's calibration could convert those. {_APART}.")
-        joints = [column.name for column in guessed[0].of.recorded.state if column.kind == guessed[0].column.kind]
-        kinds = ",".join(f"{name}:{guessed[0].column.kind}:{guessed[0].column.unit}" for name in joints)
-        return Refusal(f"{said} A guess changes no value. If it is right, {guessed[0].of.restating(f'kinds={kinds}')}.")
+            return Refusal(f"{said} Those cannot be converted exactly. {_APART}.")
+        fix = guessed[0].of.restating(guessed[0].column, scale_basis="stated")
+        return Refusal(f"{said} A guess changes no value. If it is right, {fix}.")
     own = next((one for one in (*lerobot, ours, theirs) if one.of.source or one.column.ends != (0, 1)), ours)
     if len(lerobot) == 2 or (lerobot and all(one.of.described for one in (ours, theirs))):
         own = next(one for one in lerobot if not one.sure)
-        ends = {c.name: c.ends for c in (*own.of.recorded.action, *own.of.recorded.state) if c.ends}
-        grippers = ",".join(f"{name}:{opened:g}:{closed:g}" for name, (opened, closed) in ends.items())
-        fix = own.of.restating(f"grippers={grippers}")
-        return Refusal(f"{said} A guess changes no value. With the right ends in place of these, {fix}.")
+        fix = own.of.restating(own.column, scale_basis="stated")
+        return Refusal(f"{said} A guess changes no value. With its true ends in place of these, {fix}.")
     values = ",".join(f"{end:g}" for c in own.of.recorded.state if c.kind == "gripper" for end in c.ends or (0, 1))
     return Refusal(
         f"{said} If those are the robot's values, export with --gripper-values={values} to write runs in them."
@@ -325,6 +344,7 @@ def _merged_column(held: Sequence[tuple[int, _Held]], ends: Range | None, merged
     target = ours.of.usual(ours.column)
     takes = []
     for at, theirs in held:
+        _check_modes(ours, theirs, merged.doubts)
         _check_kinds(ours, theirs, merged.doubts)
         if ends and not theirs.of.source:
             written = replace(theirs.column, ends=ends, scale_basis="stated")

@@ -177,6 +177,8 @@ def current_episodes(dataset: Dataset) -> list[Episode]:
         run = dataset.run_folder(episode.stem)
         if episode.storage == "source" and run and fingerprints(run) != episode.record.get("sources"):
             raise Refusal(f"{run.parent} has changed or moved since {dataset.path} was built. Check it again first.")
+    if not episodes and dataset.settings.source and (row := next(iter(dataset.index.values()), None)):
+        raise Refusal(f"{dataset.settings.source} has no episodes that can be used. {row['run']}: {row['reason']}")
     if not episodes:
         raise Refusal(f"{dataset.path} has no episodes. Check the path, or see in its report why runs were left out.")
     return episodes
@@ -284,8 +286,7 @@ def gather(
         notices += _compared([source for source in sources if not source.demonstration], theirs, merged, mixed_tasks)
     if len({source.path.resolve() for source in sources}) < len(sources):
         raise Refusal("The same episodes are named twice. Give each dataset once, as --dataset or after --with.")
-    unnamed = [s for s in first if sorted(s.names) != sorted(first[0].names)]
-    for differing, key in ((kinds(sources, "fps"), "fps"), (kinds([first[0], *unnamed], "names"), "state_names")):
+    for differing, key in ((kinds(sources, "fps"), "fps"), (kinds(first, "names"), "state_names")):
         if differing:
             raise Refusal(f"The episodes differ in {key}: {differing}. Build them again with the same settings.")
     sources = [_fitted(source, merged) for source in sources]

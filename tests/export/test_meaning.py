@@ -70,21 +70,23 @@ def theirs(change=lambda values: values, action=None, names=NAMES, cameras=("top
     return root
 
 
+def restated(said):
+    """Run the check that a message gives. Returns the dataset that it makes."""
+    command = re.search(r"`corrnb (.*)`, and give the dataset (\S+)", said)
+    assert main([*shlex.split(command[1]), "--no-report"]) == 0
+    return command[2]
+
+
 def follow(said):
     """Export as a message says."""
-    demos, flags = "theirs", []
-    if command := re.search(r"`corrnb (.*)`, and give the dataset (\S+)", said):
-        assert main([*shlex.split(command[1]), "--no-report"]) == 0
-        demos = command[2]
-    else:
-        flags = shlex.split(re.search(r"export with (--\S+=\S+|--\S+ \S+)", said)[1].rstrip("."))
-    mixed = ["--with", demos] if Path("theirs").exists() else []
+    flags = shlex.split(re.search(r"export with (--\S+=\S+|--\S+ \S+)", said)[1].rstrip("."))
+    mixed = ["--with", "theirs"] if Path("theirs").exists() else []
     assert main(["export", "--dataset", "mine", "--out", "out", *mixed, *flags]) == 0
 
 
-def refusal(**options):
+def refusal(demos="theirs"):
     with pytest.raises(corrnb.Refusal) as refused:
-        export(demos="theirs", **options)
+        export(demos=demos)
     return str(refused.value)
 
 
@@ -150,12 +152,13 @@ def test_a_camera_or_a_column_goes_only_when_that_is_asked(project):
     assert np.array_equal(written()[-100:], poses(0)[40:140].astype("f4"))
 
 
-@pytest.mark.parametrize("factors", [[np.pi / 180] * 5 + [1], [1] * 5 + [0.01]])
-def test_a_guess_changes_no_value_until_it_is_stated(project, factors):
+def test_a_guess_changes_no_value_until_it_is_stated(project):
     record(project)
     opening = lambda values: np.column_stack([values[:, :5], 100 * (values[:, 5] > 30)])  # noqa: E731
-    theirs(lambda values: opening(values) * factors, robot_type="arm")
-    follow(refusal())
+    theirs(lambda values: opening(values) * ([np.pi / 180] * 5 + [0.01]), robot_type="arm")
+    assert "seems to be in radians" in (said := refusal())
+    assert "seems to be 1 when open" in (said := refusal(restated(said)))
+    export(demos=restated(said))
     assert np.allclose(written()[-100:], opening(poses(0)[40:140]), atol=1e-4) and written()[10, 5] == np.float32(31.7)
 
 
@@ -166,7 +169,7 @@ def test_deltas_are_never_taken_from_deltas(project, configuration):
     assert not configuration()[0].DELTA
     shutil.rmtree("out")
     record(project)
-    assert "are deltas" in refusal()
+    assert "are deltas" in (said := refusal()) and export(demos=restated(said)).episodes == 2
 
 
 def test_each_target_loses_the_column_that_it_drives(project, configuration):
