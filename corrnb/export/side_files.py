@@ -34,6 +34,7 @@ _WRITTEN_ANEW = {
     *(layout.TASKS_V2, layout.TASKS_V3, layout.EPISODES_V2, layout.EPISODE_STATS_V2),
 }
 _OF_AN_EXPORT = ("sampling_weights.npy", "openpi_config.py", "meta/pairs.jsonl")
+_ABOUT_EPISODES = re.compile(rb'\bepisode_index\b|"episodes"\s*:\s*[\[{]')
 _SCORED = b"lerobot.scores.dataset"
 _EPISODE = re.compile(r"(?<=episode[_-])\d+")
 
@@ -156,12 +157,12 @@ def _carry(path: Path, name: str, root: Path, kept: Mapping[int, Kept]) -> None:
         name = re.sub(r"(?<=chunk-)\d{3}", f"{one.number // layout.FILES_A_CHUNK:03d}", name)
     elif ("stats" in path.name and not name.startswith("scores/")) or name in _OF_AN_EXPORT:
         raise NotCarried("it was worked out from the source's rows")
-    elif path.suffix == ".json" and re.search(rb'"episodes"\s*:\s*[\[{]|"episode_index"', path.read_bytes()):
-        raise NotCarried("it speaks of the source's episodes, and is no table")
     (target := root / name).parent.mkdir(parents=True, exist_ok=True)
     if found:
         _carry_of_episode(path, target, kept[int(found[0])])
     elif not (path.suffix in (".parquet", ".jsonl") and _carry_table(path, target, kept)):
+        if path.suffix in (".json", ".jsonl", ".csv") and _ABOUT_EPISODES.search(path.read_bytes()):
+            raise NotCarried("it speaks of the source's episodes in a form that cannot be followed")
         shutil.copyfile(path, target)
 
 # %% ../../nbs/12_export/09_side_files.ipynb #741366a7

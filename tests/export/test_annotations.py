@@ -94,6 +94,7 @@ def test_scores_keep_their_metadata_and_side_tables_their_times(project):
     pq.write_table(pa.table({"episode_index": [0, 1], "start_time": [3, 3]}), source / "meta/grasps.parquet")
     (source / "meta/notes.jsonl").write_text('{"episode_index": 1, "grasp_frame": 90}\n')
     (source / "meta/lerobot_annotations.json").write_text('{"episodes": {"1": {"start": 3}}}')
+    (source / "meta/torn.jsonl").write_text('{"episode_index": 1, "grasp_fr')
     result = clean(drop=[0])
     out, rows = result.path, [row for _, row in origins(result.path)]
     ours = pq.read_table(out / "scores/progress.parquet")
@@ -104,7 +105,7 @@ def test_scores_keep_their_metadata_and_side_tables_their_times(project):
     assert json.loads(ours.schema.metadata[b"lerobot.scores.dataset"]) == about
     assert json.loads((out / "meta/notes.jsonl").read_text()) == {"episode_index": 0, "grasp_frame": rows.index(90)}
     assert pq.read_table(out / "meta/grasps.parquet")["start_time"].to_pylist() == pytest.approx([rows.index(90) / FPS])
-    for name in ("by_index.parquet", "meta/lerobot_annotations.json"):
+    for name in ("by_index.parquet", "meta/torn.jsonl", "meta/lerobot_annotations.json"):
         assert name in str(result) and not (out / name).exists()
     assert "repo_id ren/cups" in str(result)
 
