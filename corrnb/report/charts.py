@@ -141,9 +141,10 @@ def seconds_by_fate(episodes: Sequence[Episode]) -> dict[str, dict[str, float]]:
     seconds: dict[str, dict[str, float]] = defaultdict(lambda: dict.fromkeys(FATES, 0.0))
     for episode in episodes:
         for stage, fates in episode.record.get("fates", {}).items():
+            name = "demonstrations" if stage == "model" and episode.meta.get("demonstration") else _STAGES[stage]
             for fate, steps in fates.items():
                 seconds["all"][fate] += steps / episode.meta["fps"]
-                seconds[_STAGES[stage]][fate] += steps / episode.meta["fps"]
+                seconds[name][fate] += steps / episode.meta["fps"]
     stages = {stage: row for stage, row in seconds.items() if any(row.values())}
     shown = list(stages) if len(stages) != 2 else ["all"]  # One stage would only repeat the sum.
     return {stage: {fate: stages[stage][fate] for fate in FATES if stages["all"][fate]} for stage in shown}

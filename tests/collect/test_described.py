@@ -13,6 +13,7 @@ from corrnb.building.build import rehearse
 from corrnb.building.experience import experience
 from corrnb.building.forecast import forecast
 from corrnb.collect import LeRobotArm
+from corrnb.collect.announced import hold_against
 from corrnb.collect.pilot import GO
 from corrnb.dataset.tallies import tallies
 from corrnb.explorer.next_build import NextBuild, build_words
@@ -20,6 +21,7 @@ from corrnb.export import export_dataset, sampling_weights
 from corrnb.lerobot.reader import LeRobot
 from corrnb.report.report import Report
 from corrnb.report.rounds import by_policy
+from corrnb.settings.values import Settings
 
 BY_KEYS = ["c", *["q", "", "", ""] * 20, "z", *[""] * 25]
 
@@ -79,6 +81,21 @@ def test_a_plain_build_has_every_camera_the_rate_and_the_grip(project, run):
     assert sum(forecast(builder, run.name, runs[run.name]).steps) == episode.meta["steps"]
     (attempt,) = experience(built.dataset, [])
     assert np.allclose(np.diff(attempt.timeline.t), 0.05) and list(attempt.pairings) == ["front", "wrist"]
+
+
+def test_a_plain_export_squeezes_in_the_arm_s_own_values_and_fits_that_arm(project, run):
+    out = export_dataset(project.build().path, project.path / "export", progress=False).path
+    exported = LeRobot(out)
+    (entry,) = exported.entries
+    columns = exported.columns(entry, ["observation.state", "action"])
+    assert columns["observation.state"][[0, -1], -1] == pytest.approx([100, 30])
+    assert columns["action"][[0, -1], -1].tolist() == [100, 0]
+    assert exported.fps == 20
+    assert {"observation.images.front", "observation.images.wrist"} <= set(exported.features)
+    announced = json.loads((out / "meta/corrnb.json").read_text())["description"]
+    assert hold_against(announced, LeRobotArm(SO101(), "-180:180"), Settings(fps=20)) == []
+    with pytest.raises(corrnb.Refusal, match="state has 6 columns"):
+        hold_against(announced, ToyArm(), Settings(fps=20))
 
 
 def test_a_setting_that_is_given_wins_even_at_its_default(project, run):
@@ -160,7 +177,8 @@ def test_a_demonstration_is_no_intervention(project, run):
     assert [(len(one.runs), one.count("interventions")) for one in by_policy(tallies(built.dataset).values())] == [
         (1, 1)
     ]
-    assert "leaves out 1 demonstration" in Report(built.dataset, 1).dataset.html
+    page = Report(built.dataset, 1).dataset.html
+    assert "leaves out 1 demonstration" in page and "<td>demonstrations</td>" in page
     out = export_dataset(built.path, project.path / "export", progress=False).path
     exported = LeRobot(out)
     flags = [exported.columns(entry, ["intervention"])["intervention"] for entry in exported.entries]
