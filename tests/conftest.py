@@ -12,7 +12,7 @@ from support import REWIND, WITH_WORKERS, write_run
 
 import corrnb
 from corrnb.workers import local
-from corrnb.workers.in_process import InProcess
+from nbs.in_process import InProcess
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")

@@ -7,7 +7,7 @@ from PIL import Image
 from tokenizers import ByteLevelBPETokenizer
 from transformers import PreTrainedTokenizerFast
 
-from corrnb.simulation.example import scratch
+from nbs.example import scratch
 
 CHATML = (
     "{% for message in messages %}<|im_start|>{{ message.role }}\n{{ message.content }}<|im_end|>\n{% endfor %}"

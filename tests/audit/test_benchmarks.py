@@ -3,7 +3,7 @@
 import numpy as np
 from support import ROOT
 
-from corrnb.simulation.example import example_run
+from nbs.example import example_run
 
 
 def test_a_sound_run_has_no_finding_and_a_faulty_one_has_its_own(monkeypatch):

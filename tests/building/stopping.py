@@ -14,7 +14,7 @@ import threading
 from corrnb.cli.main import main
 from corrnb.dataset import store
 from corrnb.workers import local
-from corrnb.workers.in_process import InProcess
+from nbs.in_process import InProcess
 
 STATUS = {"kill": -9, "interrupt": 130, "full disk": 2}
 _LOADED = ("cli.main", "building.one_run", "export.cleaning", "export.importing", "export.exporting", "vqa.make")

@@ -11,8 +11,8 @@ from benchmarks.proof.animation import animate
 from benchmarks.proof.learning import look, read_export, train
 from benchmarks.proof.results import as_table, interval
 from benchmarks.proof.ways import KEYS, WAYS
-from corrnb.simulation.example import example_lerobot
 from corrnb.simulation.world import World
+from nbs.example import example_lerobot
 
 
 def test_the_centre_of_the_first_hue_is_on_the_red_block():

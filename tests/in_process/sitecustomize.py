@@ -1,5 +1,5 @@
 """Python imports this at its start. With it, the commands and kernels that a test starts do their own jobs too."""
 
-from corrnb.workers.in_process import for_notebooks
+from nbs.in_process import for_notebooks
 
 for_notebooks([])
