@@ -178,7 +178,7 @@ def test_the_commented_settings_are_the_defaults(project):
     before = load_settings("corr_v1")
     path = project.path / "settings.ini"
     path.write_text(re.sub(r"(?m)^# (\w+ = )", r"\1", path.read_text()))
-    assert load_settings("corr_v1") == replace(before, runs_root=str(project.runs))
+    assert load_settings("corr_v1") == replace(before, runs_root=str(project.runs), given=frozenset(["fps"]))
 
 
 def test_version(project):

@@ -402,7 +402,7 @@ def test_a_source_in_the_browser(lab, other, tmp_path):
     ui = lab.ui
     expect(ui.locator(".cx-band .cx-filled")).to_have_count(2)
     ui.get_by_text("What was inferred").click()
-    expect(ui.get_by_text("Cameras: top, wrist.")).to_be_visible()
+    expect(ui.get_by_text("Cameras: top, wrist (on the robot).")).to_be_visible()
     ui.focus()
     lab.page.keyboard.press("c")
     expect(ui.locator(".cx-screen canvas")).to_have_attribute("data-camera", "wrist")
