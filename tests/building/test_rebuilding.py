@@ -189,7 +189,7 @@ def test_a_kept_episode_that_no_longer_fits_the_settings_is_warned_of(kept, sett
     assert "settings_mismatch" in codes(index["pi05_a"]) and "settings_mismatch" not in codes(index["pi05_b"])
 
 
-@pytest.mark.parametrize("meta", ['{"source": "teleop"}', "{}", None, '{"source": "pi05_policy", "corrnb_format": 3}'])
+@pytest.mark.parametrize("meta", ['{"source": "teleop"}', "{}", None, '{"source": "pi05_policy", "corrnb_format": 4}'])
 def test_someone_else_s_folder_is_refused_before_anything_is_written(built, meta):
     (built.episodes / "demo_1").mkdir()
     (built.episodes / "demo_1" / ("meta.json" if meta else "notes.txt")).write_text(meta or "")
