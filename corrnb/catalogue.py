@@ -366,7 +366,12 @@ declare(
     "Correct that, or accept the episode if its rows are right.",
 )
 declare(
-    "rate_mismatch", 410, "files", "The timestamps contradict the stated rate", "Correct whichever of the two is wrong."
+    "rate_mismatch",
+    410,
+    "files",
+    "The timestamps contradict the stated rate",
+    "Correct whichever of the two is wrong.",
+    cases={"clock": "corrnb clean writes even timestamps at the stated rate. Run a policy at the true one."},
 )
 
 # %% ../nbs/01_base/04_catalogue.ipynb #3e38a58e
@@ -383,7 +388,7 @@ declare(
     "files",
     "A video is not what the dataset says",
     "Correct the shape or the video.",
-    cases={"codec": "Correct info.json."},
+    cases={"codec": REPAIRED},
 )
 declare(
     "list_unreadable",
@@ -412,7 +417,16 @@ declare(
     "files",
     "The dataset's description has a mistake",
     "That changes no step, but may stop another tool.",
+    cases={"mended": f"That may stop another tool. {REPAIRED}", "unloadable": f"LeRobot cannot load that. {REPAIRED}"},
 )
+declare(
+    "camera_absent",
+    505,
+    "files",
+    "A camera has no videos",
+    "Download them. If there are none, corrnb clean {flags} writes a copy that LeRobot can load.",
+)
+declare("stats_wrong", 405, "files", "The statistics do not describe the rows", REPAIRED)
 
 # %% ../nbs/01_base/04_catalogue.ipynb #bb7b5282
 declare("source_lost", 20, "history", "The recording is no longer whole", "Restore the recording from a copy.")

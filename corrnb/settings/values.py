@@ -80,6 +80,7 @@ class Columns:
     action_type: Literal["auto", "next_state", "commands", "deltas", "velocities"] = "auto"
     drives: tuple[str, ...] = ()  # `action:state` pairs of columns.
     moving_cameras: tuple[str, ...] = ()  # Those that ride on the robot, or `none`.
+    drop_cameras: tuple[str, ...] = ()  # Cameras to leave out, unread.
     outcome_column: str = ""  # What says that an episode succeeded, or none.
     intervention_column: str = ""  # What says that a person was driving, or none.
     joint_scale: Amount = 0.0  # The degrees in one unit, for joints that are neither degrees nor radians.
