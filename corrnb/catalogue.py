@@ -35,6 +35,7 @@ class Check:
     columns: ColumnKind  # It does not run on a robot that has none of these.
     cameras: Literal["any", "fixed"]
     lasts: bool  # Whether a finding's value is how long the fault lasts.
+    rejects: bool  # Whether the next step is to reject the run, where the finding offers no cut.
     thresholds: Mapping[str, tuple[float, Any]]  # The default and the range of each of its settings.
 
 
@@ -52,11 +53,13 @@ def declare(
     columns: ColumnKind = "any",
     cameras: Literal["any", "fixed"] = "any",
     lasts: bool = False,
+    rejects: bool = False,
     **thresholds: float | tuple[float, Any],
 ) -> None:
     """Add a check. Each further keyword becomes a setting, which is an `Amount` unless it names its range."""
     ranged = {name: value if isinstance(value, tuple) else (value, Amount) for name, value in thresholds.items()}
-    CHECKS[code] = Check(code, rank, needs, title, {"": advice, **(cases or {})}, columns, cameras, lasts, ranged)
+    advices = {"": advice, **(cases or {})}
+    CHECKS[code] = Check(code, rank, needs, title, advices, columns, cameras, lasts, rejects, ranged)
 
 # %% ../nbs/01_base/04_catalogue.ipynb #75ecece5
 declare(
@@ -229,6 +232,7 @@ declare(
     "{remedy}, and check the camera's driver.",
     columns="joints",
     lasts=True,
+    rejects=True,
     frozen_time=1.0,
     frozen_motion=5.0,
     frozen_levels=6.0,
@@ -250,6 +254,7 @@ declare(
     "pictures",
     "The scene changes across a seam",
     "Reject the run, cut what comes before the seam, or split the export at flagged seams.",
+    rejects=True,
     seam_scene_levels=30.0,
     seam_scene_area=0.15,
 )
@@ -287,6 +292,7 @@ declare(
     "The joints stand still while the picture moves",
     "Reject the run, and check the arm's connection. If something else moves there, accept the run.",
     columns="joints",
+    rejects=True,
     stuck_time=1.0,
 )
 
@@ -304,7 +310,7 @@ declare(
 declare(
     "outlier", 140, "episodes", "Unlike the other episodes", "Watch it, and reject it if so.", outlier_deviations=5.0
 )
-declare("duplicate", 160, "episodes", "The same recording is there twice", "Reject one of them.")
+declare("duplicate", 160, "episodes", "The same recording is there twice", "Reject one of them.", rejects=True)
 declare(
     "outlier_group",
     130,
@@ -375,6 +381,7 @@ declare(
 )
 
 # %% ../nbs/01_base/04_catalogue.ipynb #3e38a58e
+declare("stale_first_row", 165, "files", "The first row is left over from before", "corrnb clean leaves it out.")
 declare("timestamps_uneven", 90, "files", "The timestamps are uneven", REPAIRED)
 declare("frame_index_wrong", 100, "files", "Rows may be lost or doubled", REPAIRED)
 declare("video_shared", 470, "files", "Several episodes claim the same frames", "Correct them there.")

@@ -18,6 +18,7 @@ from .builder import Builder
 from .job import settings_mismatch
 from ..catalogue import CHECKS
 from ..checks.across import Profile, across_episodes, narrow_range, outlier_groups
+from ..checks.shared import with_shared
 from ..dataset import store
 from ..dataset.episode import DESCRIBED_FORMAT, FORMAT, WIDER_FORMAT, Episode
 from ..dataset.identity import digest_of, signals
@@ -205,6 +206,7 @@ def close_build(builder: Builder, command: str, simulated: bool, more: Mapping[s
         counts = builder.notes.get(stem, {}).get("tally", {}).get("counts") or {}
         row = row | {name: counts[name] for name in ("policy", "reasons") if counts.get(name)}
         rows[stem] = {**row, "findings": own + compared.get(stem, []), **({"simulated": True} if simulated else {})}
+    rows, of_most = with_shared(rows)
     episodes = [episode for _, episode in sorted(builder.episodes.items())]
     stored = {name: value for name, value in builder.settings.changed().items() if name not in _NOT_STORED}
     wider = any("robot" in episode.meta for episode in episodes)
@@ -216,6 +218,7 @@ def close_build(builder: Builder, command: str, simulated: bool, more: Mapping[s
         "findings": [
             *more.get("findings", []),
             *mixed_shapes(episodes),
+            *of_most,
             *_narrow_range(episodes, builder.settings),
             *outlier_groups(profiles, builder.settings),
         ],
