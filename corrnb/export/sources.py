@@ -190,7 +190,8 @@ def shipped_warnings(episodes: Sequence[tuple[Dataset, str]]) -> list[str]:
     runs: dict[str, list[str]] = {}
     for dataset, stem in dict.fromkeys(episodes):
         for found in indexes[dataset].get(stem, {}).get("findings", []):
-            runs.setdefault(found["code"], []).append(f"{dataset.name}/{stem}" if len(indexes) > 1 else stem)
+            if found["severity"] != "note":
+                runs.setdefault(found["code"], []).append(f"{dataset.name}/{stem}" if len(indexes) > 1 else stem)
     return [
         f"Warning {code}, in {counted(len(stems), 'episode')}: {', '.join(stems[:5])}{', …' if stems[5:] else ''}."
         for code, stems in sorted(runs.items())
