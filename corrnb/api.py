@@ -263,9 +263,10 @@ class Cleaned:
 
     @property
     def status(self) -> int:
-        """The exit status. Leaving out what fails a check is this command's job, so only unread episodes count."""
+        """The exit status. Leaving out what fails a check is this command's job, so only what was lost counts."""
         codes = {Reason.parse(row["reason"]).code for row in self.checked.index.values()}
-        return OUR_ERROR if self.checked.errors else int(Code.UNREADABLE in codes)
+        no_camera = any(found["code"] == "camera_absent" for found in self.checked.dataset.info["findings"])
+        return OUR_ERROR if self.checked.errors else int(Code.UNREADABLE in codes or no_camera)
 
     def __str__(self) -> str:
         return f"{self.checked}\n{self.copy or 'Nothing was written.'}"

@@ -111,19 +111,20 @@ class OpenedSource:
 def open_source(settings: Settings, look: bool = True) -> OpenedSource:
     """The LeRobot dataset that the settings name."""
     require("export", "pyarrow")
+
     from corrnb.lerobot.diagnosis import diagnose_dataset
     from corrnb.lerobot.metadata import find_root, origins
     from corrnb.lerobot.reader import open_lerobot
     from corrnb.recording.inference import infer_settings
 
-    dataset = open_lerobot(find_root(settings.source))
+    dataset = open_lerobot(find_root(settings.source), settings.drop_cameras)
     if unknown := set(map(int, settings.drop)) - dataset.by_number.keys():
         raise Refusal(f"{dataset.root} has no episode {min(unknown)} to drop. Its last is {max(dataset.by_number)}.")
     inferred = infer_settings(dataset, settings, look)
     runs = [episode_path(dataset.root, number) for number in dataset.by_number]
     about = {
         "inferred": inferred.notes,
-        "findings": diagnose_dataset(dataset),
+        "findings": diagnose_dataset(dataset, look),
         "description": inferred.settings.robot.description.to_json(),
         "inferred_settings": inferred.settings.inferred,
     }

@@ -11,19 +11,25 @@ from typing import Any
 from .build import BUILDING, WORKING, with_set
 from .flags import command
 
+
+def _listed(names: str) -> list[str]:
+    return names.split(",")
+
+
 _CHECKING = {
     "api:check": "*",
     **BUILDING,
     "settings.values:Stepping": "trim",
-    "settings.values:Columns": "state_features action_features outcome_column intervention_column",
+    "settings.values:Columns": "state_features action_features outcome_column intervention_column drop_cameras",
     "settings.values:Reading": "cameras",
 }
 _SOURCE = {"flags": "--from", "metavar": "DIR"}
-_SPELT = {
+_SPELT: dict[str, dict[str, Any]] = {
     "source": _SOURCE,
     "state_features": {"flags": "--state", "metavar": "A,B"},
     "action_features": {"flags": "--action", "metavar": "A,B"},
     "cameras": {"flags": "--cameras --camera", "metavar": "A,B"},
+    "drop_cameras": {"flags": "--drop-camera --drop-cameras", "metavar": "A,B", "action": "extend", "type": _listed},
 }
 
 # %% ../../nbs/19_cli/03_export.ipynb #c07ad535

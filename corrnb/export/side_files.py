@@ -25,7 +25,7 @@ from .clips import CLIPS
 from ..files import listing
 from ..lerobot import layout
 from ..lerobot.annotations import Selection
-from ..lerobot.reader import as_numbers
+from ..lerobot.features import as_numbers
 from ..lerobot.writer import schema_notes, write_lines, write_table
 from ..text import json_lines, read_text
 

@@ -5,10 +5,11 @@
 # %% auto #0
 __all__ = ['V2', 'V3', 'VERSIONS', 'CAMERA', 'STATE', 'ACTION', 'INTERVENTION', 'BOOKKEEPING', 'INFO', 'STATS', 'SIDE_FILE',
            'FILES_A_CHUNK', 'TASKS_V2', 'EPISODES_V2', 'EPISODE_STATS_V2', 'DATA_V2', 'VIDEO_V2', 'TASKS_V3',
-           'EPISODES_V3', 'DATA_V3', 'VIDEO_V3', 'TOLERANCE', 'SHARED_VIDEO_SECONDS', 'camera_key', 'timestamps',
-           'longest_v2_episode', 'share_files']
+           'EPISODES_V3', 'DATA_V3', 'VIDEO_V3', 'TOLERANCE', 'SHARED_VIDEO_SECONDS', 'camera_key', 'camera_name',
+           'timestamps', 'longest_v2_episode', 'share_files']
 
 # %% ../../nbs/03_lerobot/01_layout.ipynb #83bd07fc
+import re
 from collections.abc import Callable, Sequence
 from itertools import pairwise
 
@@ -49,6 +50,11 @@ SHARED_VIDEO_SECONDS = 1000
 def camera_key(camera: str) -> str:
     """The feature of a camera."""
     return f"observation.images.{camera}"
+
+
+def camera_name(key: str) -> str:
+    """The short name of a camera's feature."""
+    return re.sub(r"^observation\.(images?\.)?", "", key).replace("/", "_")
 
 # %% ../../nbs/03_lerobot/01_layout.ipynb #95aab0f4
 def timestamps(steps: int, fps: float) -> NDArray[np.float32]:

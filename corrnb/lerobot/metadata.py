@@ -5,13 +5,15 @@
 # %% auto #0
 __all__ = ['T', 'Word', 'MAX_VALUES', 'MAX_STEPS', 'MAX_EPISODES', 'MAX_DIGITS', 'MAX_PADDING', 'Number', 'Fault', 'damaged',
            'mistaken', 'blaming_file', 'checked', 'read_table', 'Feature', 'Info', 'Entry', 'find_root',
-           'episode_lists', 'Metadata', 'Origin', 'origins']
+           'episode_lists', 'noted', 'filled', 'Metadata', 'Origin', 'origins']
 
 # %% ../../nbs/03_lerobot/03_metadata.ipynb #6f51de59
+import glob
 import json
 import math
+import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from decimal import Decimal
@@ -24,7 +26,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pydantic import AliasChoices, BaseModel, BeforeValidator, Field, FiniteFloat, ValidationError
 
-from ..errors import Refusal
+from ..errors import Refusal, quoted
 from ..extras import validator
 from ..files import check_format, listing
 from . import layout
@@ -125,6 +127,11 @@ class Feature(BaseModel):
         """What a camera's `info` says under this name."""
         info = self.info if isinstance(self.info, dict) else {}
         return info.get(name, info.get(f"video.{name}"))
+
+    def has_size(self, size: tuple[int, int]) -> bool:
+        """Whether a camera's shape allows pictures of this width and height, with the channels first or last."""
+        shape = self.shape or []
+        return len(shape) < 2 or [*size[::-1]] in (shape[:2], shape[-2:])
 
     @property
     def given_names(self) -> list[str]:
@@ -244,26 +251,62 @@ def episode_lists(root: Path, v2: bool) -> list[Path]:
 
 # %% ../../nbs/03_lerobot/03_metadata.ipynb #a56c0671
 @contextmanager
-def _noted(faults: list[Fault]) -> Iterator[None]:
+def noted(faults: list[Fault]) -> Iterator[None]:
+    """Add a fault of the block to `faults`, and go on."""
     try:
         yield
     except Fault as fault:
         faults.append(fault)
 
+# %% ../../nbs/03_lerobot/03_metadata.ipynb #29264966
+def filled(template: str | None, camera: str, places: dict[str, int]) -> str | None:
+    """The path that a template gives, if any."""
+    with suppress(LookupError, ValueError, AttributeError, TypeError):
+        return cast(str, template).format(video_key=camera, **places)
+    return None
+
+
+def _leads_out(path: str) -> bool:
+    return path.startswith("/") or ".." in path.split("/") or "\0" in path
+
 # %% ../../nbs/03_lerobot/03_metadata.ipynb #29f5aa08
 class Metadata:
-    """What `meta/` says of a dataset."""
+    """What `meta/` says of a dataset, `without` some cameras."""
 
-    def __init__(self, folder: str | Path) -> None:
+    def __init__(self, folder: str | Path, without: Collection[str] = ()) -> None:
         self.root = find_root(folder)
         self.stored = _read_info(self.root / layout.INFO)
         self.info = checked(Info, self.stored, self.root / layout.INFO)
         self.v2 = self.info.codebase_version != "v3.0"
         self.fps = self.info.fps
-        self.features = self.info.features
-        self.cameras = [key for key, feature in self.features.items() if feature.dtype in ("video", "image")]
+        kinds = {key: one.dtype for key, one in self.info.features.items() if one.dtype in ("video", "image")}
+        self.dropped = list(dict.fromkeys(self._camera_named(name, kinds) for name in without))
+        self.absent = [key for key in kinds if kinds[key] == "video" and not (key in self.dropped or self._filmed(key))]
+        self.features = {key: one for key, one in self.info.features.items() if key not in self.dropped + self.absent}
+        self.cameras = [key for key in kinds if key in self.features]
         self.videos = [key for key in self.cameras if self.features[key].dtype == "video"]
         self.list_faults: list[Fault] = []  # Rows of the list of episodes that name none, found by `listed`.
+
+    def _camera_named(self, name: str, keys: Collection[str]) -> str:
+        found = [key for key in keys if name in (key, layout.camera_name(key))]
+        if len(found) != 1:
+            names = quoted(keys if found else map(layout.camera_name, keys))
+            raise Refusal(f"{self.root} has no single camera {name!r} to drop. Its cameras are: {names}.")
+        return found[0]
+
+    def templates(self, camera: str = "") -> tuple[str | None, str]:
+        """How `info.json` names the tables or the videos, and how LeRobot usually does."""
+        if camera:
+            return self.info.video_path, layout.VIDEO_V2 if self.v2 else layout.VIDEO_V3
+        return self.info.data_path, layout.DATA_V2 if self.v2 else layout.DATA_V3
+
+    def _filmed(self, camera: str) -> bool:
+        for template in filter(None, self.templates(camera)):
+            pattern = filled(re.sub(r"(\{(?!video_key)[^}]*\}|\*)+", "*", template), glob.escape(camera), {}) or ""
+            with suppress(ValueError, IndexError):  # A template such as "." is no pattern.
+                if _leads_out(pattern) or any(self.root.glob(pattern)):  # The first is for `path` to refuse.
+                    return True
+        return False
 
     def is_depth(self, camera: str) -> bool:
         """Whether a camera measures distances and not colours."""
@@ -276,9 +319,9 @@ class Metadata:
         """The episodes that its list has, by number."""
         found: dict[int, Entry] = {}
         for path in episode_lists(self.root, self.v2):
-            with _noted(self.list_faults):
+            with noted(self.list_faults):
                 for where, row in _rows(path):
-                    with _noted(self.list_faults):
+                    with noted(self.list_faults):
                         entry = Entry(checked(dict, row, path, where), path, where)
                         first = found.setdefault(entry.number, entry)
                         if first is not entry and first.row != entry.row:
@@ -297,23 +340,26 @@ class Metadata:
         tasks = (checked(_Task, row, self.tasks_file, where) for where, row in _rows(self.tasks_file))
         return {task.task_index: str(task.task or "") for task in tasks}
 
-    def path(self, entry: Entry, camera: str = "") -> Path:
-        """The file with an episode's table, or with its video from one camera."""
+    def file_numbers(self, entry: Entry, camera: str = "") -> dict[str, int]:
+        """What LeRobot fills a path's template with."""
         if self.v2:
             chunk = entry.number // (self.info.chunks_size or layout.FILES_A_CHUNK)
-            places = {"episode_index": entry.number, "episode_chunk": chunk, "chunk_index": chunk}
-        else:
-            kind = f"videos/{camera}" if camera else "data"
-            places = {name: entry.value(f"{kind}/{name}", Number) for name in ("chunk_index", "file_index")}
-        info = self.root / layout.INFO
-        template = checked(str, self.info.video_path, info, "video_path") if camera else self.info.data_path
-        try:
-            relative = Path(template.format(video_key=camera, **places))
-        except (LookupError, ValueError, AttributeError, TypeError):
-            raise mistaken(info, f"the path {template!r} cannot be filled in") from None
-        if relative.is_absolute() or ".." in relative.parts or "\0" in template:
-            raise mistaken(info, f"the path {str(relative)!r} leads out of the dataset")
-        return self.root / relative
+            return {"episode_index": entry.number, "episode_chunk": chunk}
+        kind = f"videos/{camera}" if camera else "data"
+        return {name: entry.value(f"{kind}/{name}", Number) for name in ("chunk_index", "file_index")}
+
+    def path(self, entry: Entry, camera: str = "") -> Path:
+        """The file with an episode's table, or one of its videos: where it is stated to be, or else usually is."""
+        numbers = self.file_numbers(entry, camera)
+        tried = [{"chunk_index": numbers.get("episode_chunk", 0)} | numbers]
+        if self.v2:  # `chunks_size` may be wrong too.
+            tried.append(numbers | {"episode_chunk": entry.number // layout.FILES_A_CHUNK})
+        names = [
+            name for one in tried for template in self.templates(camera) if (name := filled(template, camera, one))
+        ]
+        if outside := next(filter(_leads_out, names), None):
+            raise mistaken(self.root / layout.INFO, f"the path {outside!r} leads out of the dataset")
+        return self.root / next((name for name in names if os.path.lexists(f"{self.root}/{name}")), names[0])
 
     def video_start(self, entry: Entry, camera: str) -> float:
         """The time in that video at which the episode starts."""

@@ -20,8 +20,9 @@ from ..errors import Refusal
 from ..lerobot import layout
 from ..lerobot.annotations import event_rows
 from ..lerobot.diagnosis import diagnose, shared_frames, step_tasks
+from ..lerobot.features import as_numbers
 from ..lerobot.metadata import Entry, Fault, mistaken, origins
-from ..lerobot.reader import LeRobot, TablePictures, as_numbers, open_lerobot
+from ..lerobot.reader import LeRobot, TablePictures, open_lerobot
 from ..reasons import Code, Finding, LeftOut, finding
 from .inference import camera_keys, poses, succeeded
 from .logs import Act, Log
@@ -213,7 +214,7 @@ def read_episode(
 ) -> Recording:
     """Read one episode with the settings that were inferred for its dataset, or raise `LeftOut`."""
     try:
-        dataset = open_lerobot(source)
+        dataset = open_lerobot(source, settings.drop_cameras)
         if number not in dataset.by_number:
             raise LeftOut(Code.MISSING, f"episode {number}")
         recording = read_rows(dataset, dataset.by_number[number], settings, None if pictures else ())
@@ -231,9 +232,10 @@ def episode_contents(source: Path, number: int) -> tuple[bytes, Any, list[Path]]
     with suppress(Refusal, KeyError, ValueError, TypeError):
         dataset = open_lerobot(source)
         entry = dataset.by_number[number]
-        said += [dataset.stored["features"], dataset.fps, entry.row, origins(dataset).get(number)]
+        said += [dataset.features, dataset.fps, entry.row, origins(dataset).get(number)]
         table = dataset.table(entry)
         own = [key for key, feature in dataset.features.items() if feature.numeric and key not in layout.BOOKKEEPING]
+        own = [key for key in own if key in dataset.info.features]  # As stored datasets know the episode.
         numbers = b"".join(as_numbers(table[key]).tobytes() for key in sorted(own))
         said += [shared_frames(dataset, entry), sorted(set(step_tasks(dataset, entry)))]
         return numbers, said, [dataset.path(entry, camera) for camera in ("", *dataset.videos)]

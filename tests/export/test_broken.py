@@ -67,7 +67,6 @@ def with_nan(values):
         ("v2.1", column("task_index", lambda x: x + 7), [1], "task_index 7"),
         ("v2.1", column("index", lambda x: x - 5), [], "index column of episode 1"),
         ("v2.1", column("timestamp", lambda x: x / 2), [1], "run at 60 a second"),
-        ("v2.1", column("timestamp", lambda x: 0 * x), [1], "do not increase"),
         ("v2.1", column("action", with_nan), [1], "not a finite number in 1 row"),
         ("v2.1", column("observation.state", np.radians), [1], "in other units"),
         ("v2.1", frames(200), [1], "no frame at 6.67 s"),
@@ -91,6 +90,7 @@ def test_a_fault_is_named_and_the_rest_goes_on(project, sound, version, spoil, u
         (frames(ROWS + 1), "video_long", ROWS),
         (column("frame_index", lambda x: x + (x > 9)), "frame_index_wrong", ROWS),
         (column("timestamp", lambda x: x + 0.004 * np.sin(7 * x)), "timestamps_uneven", ROWS),
+        (column("timestamp", lambda x: 0 * x + 1.7e9), "timestamps_uneven", ROWS),
         (
             column("observation.state", lambda x: x * [1, 1, 1, 1, 1, -1] + [0, 0, 0, 0, 0, 65]),
             "gripper_reversed",
