@@ -214,6 +214,61 @@ declare(
     stream_short_warn=1.0,
 )
 
+# %% ../nbs/01_base/04_catalogue.ipynb #f588f5b4
+declare(
+    "joint_dead",
+    335,
+    "steps",
+    "A joint never follows its command",
+    "Move it by hand and watch its reading, then record again.",
+    columns="joints",
+)
+declare(
+    "command_offset",
+    305,
+    "steps",
+    "The leader and the arm disagree",
+    "Train on these episodes only with others that share the fault, or calibrate both and record again.",
+    columns="joints",
+    astray_warn=10.0,
+)
+declare(
+    "joint_limit",
+    175,
+    "steps",
+    "A joint is held at its limit",
+    "Widen the joint's calibrated range, or move the task into it.",
+    columns="joints",
+    joint_limit_share=15.0,
+)
+declare(
+    "joint_blocked",
+    225,
+    "steps",
+    "A joint stands while it is told to move",
+    "Watch it, and reject the run unless the task needs that push.",
+    columns="joints",
+    blocked_time=1.0,
+)
+declare(
+    "command_lag",
+    205,
+    "steps",
+    "The arm is long behind its commands",
+    "Raise the arm's speed limit or lower its smoothing for new episodes, and run the policy as these were recorded.",
+    columns="joints",
+    command_lag_warn=0.5,
+)
+declare(
+    "actions_copied",
+    345,
+    "steps",
+    "The actions are a copy of the state",
+    "Record the commands, or make each action the next row's state.",
+    cases={"next": "Look at the sheet of episodes, and record the commands if the arm has any."},
+    columns="joints",
+)
+
 # %% ../nbs/01_base/04_catalogue.ipynb #325504a2
 declare(
     "video_mismatch",

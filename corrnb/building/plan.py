@@ -9,6 +9,7 @@ __all__ = ['Plan', 'by_findings', 'make_plan']
 from dataclasses import dataclass, field
 
 from ..checks import logs, motion
+from ..checks.following import Following
 from ..checks.running import run_checks
 from ..dataset.review import RunDecisions
 from ..reasons import Code, Finding, Reason, softened
@@ -59,6 +60,7 @@ def make_plan(recording: Recording, settings: Settings, decided: RunDecisions | 
             Reason(Code.TOO_FEW_STEPS if too_few else Code.TOO_FEW_USABLE_FRAMES, "", detail),
             findings + causes,
         )
-    found = run_checks("steps", recording, timeline=timeline, pairings=pairings, settings=settings, cuts=decided.cuts)
+    given = {"timeline": timeline, "pairings": pairings, "settings": settings, "cuts": decided.cuts}
+    found = run_checks("steps", recording, following=Following.of(recording, timeline, settings), **given)
     findings = softened(recording.findings + found, allowed)
     return Plan(timeline, by_findings(findings), findings, pairings)

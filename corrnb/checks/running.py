@@ -17,7 +17,11 @@ from ..recording.run import Recording
 from ..robot import Robot
 
 # The modules with the functions. Those of the pictures load OpenCV, which a build with nothing to do must not.
-_HOMES = {"steps": ("logs", "motion", "readings"), "pictures": ("camera", "scene"), "footage": ("readings",)}
+_HOMES = {
+    "steps": ("logs", "motion", "readings", "following"),
+    "pictures": ("camera", "scene"),
+    "footage": ("readings",),
+}
 
 # %% ../../nbs/06_checks/07_running.ipynb #321cd402
 def function_of(check: Check) -> Callable[..., list[Finding]]:
