@@ -13,6 +13,7 @@ from ..checks.following import Following
 from ..checks.running import run_checks
 from ..dataset.review import RunDecisions
 from ..reasons import Code, Finding, Reason, softened
+from ..recording.commands import grip_commands
 from ..recording.run import Recording
 from ..settings.values import Settings
 from ..steps.pairing import Pairing, pair_frames
@@ -61,6 +62,7 @@ def make_plan(recording: Recording, settings: Settings, decided: RunDecisions | 
             findings + causes,
         )
     given = {"timeline": timeline, "pairings": pairings, "settings": settings, "cuts": decided.cuts}
-    found = run_checks("steps", recording, following=Following.of(recording, timeline, settings), **given)
+    given |= {"following": Following.of(recording, timeline, settings), "grips": grip_commands(recording, settings)}
+    found = run_checks("steps", recording, **given)
     findings = softened(recording.findings + found, allowed)
     return Plan(timeline, by_findings(findings), findings, pairings)

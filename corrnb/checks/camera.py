@@ -35,9 +35,9 @@ def _time(timeline: Timeline, step: int) -> float:
     """A kept step's time after the run's start."""
     return float(timeline.t[timeline.kept[step]] - timeline.t[0])
 
-# %% ../../nbs/06_checks/04_camera.ipynb #0c755743
-def _remedy(seconds: float, clock: Floats) -> str:
-    return "Reject the run" if seconds > 0.8 * (clock[-1] - clock[0]) else "Cut the stretch"
+# %% ../../nbs/06_checks/04_camera.ipynb #169c234a
+def _between(timeline: Timeline, first: int, last: int) -> tuple[float, float]:
+    return _time(timeline, first), _time(timeline, last)
 
 # %% ../../nbs/06_checks/04_camera.ipynb #a2dffbc9
 def _same_pictures(thumbnails: Pixels, levels: float) -> list[tuple[int, int]]:
@@ -64,19 +64,19 @@ def frozen_camera(timeline: Timeline, pairing: Pairing, thumbnails: Pixels, sett
     joints = timeline.joints[timeline.kept]
     clock = _clock(timeline, settings)
     frozen = [
-        (clock[last] - clock[first], first)
+        (clock[last] - clock[first], first, last)
         for first, last in _same_pictures(thumbnails, settings.frozen_levels)
         if pairing.frames[last] != pairing.frames[first]
         and _is_freeze(clock[first : last + 1], joints[first : last + 1], settings)
     ]
     if not frozen:
         return []
-    lasted, start = max(frozen)
+    lasted, start, end = max(frozen)
     message = (
         f"The picture stands still {counted(len(frozen), 'time')} while the arm moves, for up to {lasted:.1f} s. "
         "The policy learns to act without looking."
     )
-    return [finding("frozen_camera", message, _time(timeline, start), lasted, remedy=_remedy(lasted, clock))]
+    return [finding("frozen_camera", message, _time(timeline, start), lasted, cut=_between(timeline, start + 1, end))]
 
 # %% ../../nbs/06_checks/04_camera.ipynb #c20afbfd
 def _stalls(timeline: Timeline, pairing: Pairing, thumbnails: Pixels, settings: Settings) -> list[tuple[int, int]]:
@@ -113,7 +113,7 @@ def stale_pictures(timeline: Timeline, pairing: Pairing, thumbnails: Pixels, set
     ]
     if not stalls:
         return []
-    lasted, start = max((clock[last] - clock[first] + 0.5 / settings.fps, first) for first, last in stalls)
+    lasted, start, end = max((clock[last] - clock[first] + 0.5 / settings.fps, first, last) for first, last in stalls)
     old = sum((clock[first : last + 1] - clock[first] > 0.099).sum() for first, last in stalls)
     moving = (np.abs(np.diff(joints, axis=0)).max(axis=1) * settings.fps > 5).sum()
     share = 100 * old / max(moving, old, 1)
@@ -130,7 +130,8 @@ def stale_pictures(timeline: Timeline, pairing: Pairing, thumbnails: Pixels, set
         )
     else:
         return []
-    return [finding("stale_pictures", message, _time(timeline, start), lasted, case="often" if often else "")]
+    case, cut = ("often", None) if often else ("", _between(timeline, start + 1, end))
+    return [finding("stale_pictures", message, _time(timeline, start), lasted, case=case, cut=cut)]
 
 # %% ../../nbs/06_checks/04_camera.ipynb #9b5609ca
 def video_mismatch(recording: Recording, camera: str, count: Callable[[int], int], settings: Settings) -> list[Finding]:
@@ -167,19 +168,19 @@ def picture_quality(timeline: Timeline, thumbnails: Pixels, sharpness: Floats, s
     least = max(settings.blur_sharpness, 0.6 * np.percentile(sharpness, 75)) if settings.blur_sharpness else 0
     clock = _clock(timeline, settings)
     bad = [
-        (lasted, start, kind)
+        (lasted, start, stop - 1, kind)
         for kind, flags in {"dark": dark, "blown out": blown, "blurred": (sharpness < least) & ~dark & ~blown}.items()
         for start, stop in stretches(flags)
         if (lasted := clock[stop - 1] - clock[start] + 1 / settings.fps) >= settings.picture_quality_time - 1e-9
     ]
     if not bad:
         return []
-    lasted, start, kind = max(bad)
+    lasted, start, end, kind = max(bad)
     message = (
         f"The pictures are poor {counted(len(bad), 'time')}, at worst {kind} for {lasted:.1f} s. The policy cannot "
         "see what it acts on there."
     )
-    return [finding("picture_quality", message, _time(timeline, start), lasted, remedy=_remedy(lasted, clock))]
+    return [finding("picture_quality", message, _time(timeline, start), lasted, cut=_between(timeline, start, end))]
 
 # %% ../../nbs/06_checks/04_camera.ipynb #6355e761
 def _picture_speed(thumbnails: Pixels, pairs: Ints, seconds: Floats) -> Floats:

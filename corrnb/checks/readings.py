@@ -129,7 +129,9 @@ def joint_dropout(recording: Recording, settings: Settings, cuts: Spans = ()) ->
         f"{recording.robot.joint_names[worst.joint]} {worst.kind} for {counted(worst.stop - worst.start, 'reading')} "
         f"and is {worst.size:.1f}° off. The policy would learn that as a target."
     )
-    return [finding("joint_dropout", message, max(times[worst.start] - recording.t0, 0), worst.size, mend=mend)]
+    start, end = times[[max(worst.start - 1, 0), min(worst.stop, len(times) - 1)]] - recording.t0
+    t = max(times[worst.start] - recording.t0, 0)
+    return [finding("joint_dropout", message, t, worst.size, cut=(start + 0.011, end - 0.011), mend=mend)]
 
 # %% ../../nbs/06_checks/03_readings.ipynb #82f706e8
 def _still_stretches(joints: Floats, used: Bools, tolerance: float) -> list[tuple[int, int]]:

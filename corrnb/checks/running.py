@@ -11,14 +11,19 @@ import inspect
 from collections.abc import Callable
 from typing import Any, cast
 
-from ..catalogue import CHECKS, Check, Needs
+import numpy as np
+
+from ..arrays import stretches
+from ..catalogue import CHECKS, CUT, REJECT, Check, Needs
 from ..reasons import Finding, softened
 from ..recording.run import Recording
 from ..robot import Robot
+from ..settings.values import Settings
+from ..steps.timeline import Timeline
 
 # The modules with the functions. Those of the pictures load OpenCV, which a build with nothing to do must not.
 _HOMES = {
-    "steps": ("logs", "motion", "readings", "following"),
+    "steps": ("logs", "gripping", "motion", "readings", "following"),
     "pictures": ("camera", "scene"),
     "footage": ("readings",),
 }
@@ -35,6 +40,25 @@ def applies_to(check: Check, robot: Robot, camera: str) -> bool:
     """Whether a check holds for a camera."""
     return check.cameras == "any" or not robot.on_robot(camera)
 
+# %% ../../nbs/06_checks/07_running.ipynb #a39cca27
+def _advised(found: Finding, timeline: Timeline, settings: Settings) -> Finding:
+    """The finding, with a rejection in place of a cut that would take a grasp, most of the run, or a long way."""
+
+    steps = timeline.joined
+    start, stop = np.searchsorted(timeline.t[steps] - timeline.t[0], found["cut"])
+    around = timeline.state[steps[max(start - 1, 0) : stop + 1]]
+    inside = start > 0 and stop < len(steps)
+    leap = np.abs(timeline.robot.joints(around[-1] - around[0])).max(initial=0) if inside else 0
+    regripped = (np.abs(timeline.robot.grippers(around - around[0])) > 0.25).any(axis=1)
+    grasps = regripped[-1] or any(last - first > settings.fps for first, last in stretches(regripped))
+    if not grasps and leap <= settings.seam_jump_fail and stop - start <= len(steps) / 2:
+        return found
+    before, _, after = found["message"].rpartition(CUT)
+    rejected = found.copy()
+    del rejected["cut"]
+    rejected["message"] = before + REJECT + after
+    return rejected
+
 # %% ../../nbs/06_checks/07_running.ipynb #5a1c0cfd
 def run_checks(needs: Needs, recording: Recording, **given: Any) -> list[Finding]:
     """The findings of the checks with these needs. `given` has all that their functions may ask for, by name."""
@@ -47,5 +71,6 @@ def run_checks(needs: Needs, recording: Recording, **given: Any) -> list[Finding
         if check.needs == needs and has[check.columns] and applies_to(check, robot, given.get("camera", "")):
             function = function_of(check)
             found = function(**{name: given[name] for name in inspect.signature(function).parameters})
+            found = [_advised(one, given["timeline"], given["settings"]) if "cut" in one else one for one in found]
             findings += softened(found) if unsure.get(check.columns) else found
     return findings

@@ -104,6 +104,8 @@ class Stepping:
     trim_mid_idle: bool = True  # Trim creeping steps.
     creep_threshold: Amount = 0.3
     pace_corrections: bool = False
+    cut_retries: bool = False  # Cut out missed grasps and what led to a takeover, where the two ends can be joined.
+    retry_tolerance: Amount = 3.0  # The degrees by which the joints may differ at those ends.
     guard_before: Amount = 0.5
     guard_after: Amount = 1.0
     actions: Literal["next_state", "commands"] = "next_state"
