@@ -212,7 +212,7 @@ declare(
     "A grasp is tried again",
     "With cut_retries = true, the attempt is cut out where the two ends can be joined.",
     columns="joints",
-    retry_distance=20.0,
+    retry_distance=25.0,
 )
 declare(
     "nothing_happens",
@@ -266,7 +266,7 @@ declare(
     "A joint stands while it is told to move",
     "Watch it, and reject the run unless the task needs that push.",
     columns="joints",
-    blocked_time=1.0,
+    blocked_time=1.5,
 )
 declare(
     "command_lag",

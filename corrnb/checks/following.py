@@ -96,14 +96,14 @@ def _span(values: Floats) -> float:
 # %% ../../nbs/06_checks/04_following.ipynb #9c80906b
 def _is_dead(following: Following, joint: int) -> bool:
     read, told = _span(following.read[:, joint]), _span(following.told[:, joint])
-    return told > following.settings.astray_warn and read < min(told / 8, _STILL)
+    return told > following.settings.astray_warn / 2 and read < min(told / 8, _STILL)
 
 # %% ../../nbs/06_checks/04_following.ipynb #f4babfc7
 def _at_limit(following: Following, joint: int) -> Bools:
     """The steps at which a joint stands at one end of its motion, and is told to go on."""
     read, astray = following.read[:, joint], following.astray[:, joint]
     limit = following.settings.astray_warn
-    for sign in (1, -1):
+    for sign in (1, -1) if np.abs(astray).min() < limit / 2 else ():  # Elsewhere it follows.
         pressed = (sign * read > (sign * read).max() - _STILL) & (sign * astray > limit / 2)
         if pressed.any() and np.ptp(astray[pressed]) > limit / 2 and np.abs(astray[pressed]).max() > limit:
             return np.asarray(pressed)
@@ -195,7 +195,7 @@ def joint_blocked(following: Following, settings: Settings) -> list[Finding]:
         for start, stop in stretches(np.convolve(standing, np.ones(width, bool))):
             far = start + np.flatnonzero(astray[start:stop] > settings.astray_warn / 2)
             led_away = np.ptp(following.told[start:stop, joint]) > settings.astray_warn
-            if led_away and len(far) >= width / 2 and astray[far].max() > settings.astray_warn:
+            if led_away and len(far) >= width and astray[far].max() > settings.astray_warn:
                 found.append((astray[far].max(), following.t[far[0]], following.t[far[-1]], following.names[joint]))
     if not found:
         return []

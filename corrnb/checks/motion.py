@@ -8,12 +8,14 @@ __all__ = ['joint_units', 'joint_gap', 'joint_jump', 'nothing_happens', 'frame_l
 # %% ../../nbs/06_checks/02_motion.ipynb #515680cc
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
 from ..arrays import Bools, Floats, Spans
 from ..reasons import Finding, cut_between, finding, over_cameras, softened, worst
 from ..recording.commands import Grips, joint_targets
+from ..recording.motion import resting
 from ..recording.run import Recording
 from ..settings.values import Settings
 from ..steps.pairing import Pairing
@@ -75,21 +77,20 @@ def nothing_happens(recording: Recording, timeline: Timeline, grips: Grips, sett
     joints = timeline.joints[steps]
     under_way = np.ptp(joints[: settings.steps_in(0.2) + 1], axis=0).max() > 2
     settled = settings.steps_in(2) if under_way and seconds > 8 else 0
-    targets = joint_targets(recording, settings)[
-        np.searchsorted(recording.readings(settings)[0], timeline.t[settled]) :
-    ]
-    span = max(np.ptp(joints[settled:], axis=0).max(), np.nan_to_num(np.ptp(targets, axis=0)).max())
+    reading = np.searchsorted(recording.readings(settings)[0], timeline.t[steps[settled]], side="right") - 1
+    both = joints[settled:], np.nan_to_num(joint_targets(recording, settings)[reading:])
+    span = max(np.ptp(np.quantile(values, [0.01, 0.99], axis=0), axis=0).max() for values in both)
     if span > settings.least_motion:
         return []
     motion = recording.motion(timeline.state, settings)
-    sure = (
-        not recording.robot.guessed(units=True) or np.ptp(motion.position[settled:], axis=0).max() < 20 * motion.least
-    )
+    position = motion.position[steps[settled:]] / (motion.least or 1)
+    if np.ptp(position, axis=0).max() > 50 or resting(position, replace(settings, rest_tolerance=1)).mean() < 0.8:
+        return []
     message = (
         f"{'The arm comes to rest in the first 2 s. After that' if settled else f'In {seconds:.0f} s'} no joint moves "
         f"by over {span:.1f}° and no gripper closes, so the policy would learn to do nothing."
     )
-    return [finding("nothing_happens", message, value=span, fail=bool(sure and not recording.mendable))]
+    return [finding("nothing_happens", message, value=span, fail=not recording.mendable)]
 
 # %% ../../nbs/06_checks/02_motion.ipynb #a46699e7
 def frame_lag(timeline: Timeline, pairings: Mapping[str, Pairing], settings: Settings) -> list[Finding]:

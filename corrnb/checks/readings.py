@@ -69,6 +69,13 @@ class Dropout:
     joint: int
     kind: str  # What the readings do, in words.
 
+# %% ../../nbs/06_checks/03_readings.ipynb #70170553
+def _is_stride(joint: Floats, leaps: Floats, at: int) -> bool:
+    """Whether a leap still goes the way of the motion around it, and at most a few times as far."""
+    change = joint[at + 1] - joint[at]
+    around = change - leaps[at]
+    return bool(abs(around) > 1 and -0.2 < change / around < 3.5)
+
 # %% ../../nbs/06_checks/03_readings.ipynb #9731c4eb
 def _excursions(times: Floats, joint: Floats, column: int, size: float) -> list[Dropout]:
     leaps = _leaps(times, joint, size)
@@ -77,6 +84,7 @@ def _excursions(times: Floats, joint: Floats, column: int, size: float) -> list[
         Dropout(min(abs(leaps[away]), abs(leaps[back])), away + 1, back + 1, column, "leaps away and back")
         for away, back in pairwise(at)
         if -2 < leaps[back] / leaps[away] < -0.5 and times[back] - times[away + 1] <= _BRIEF
+        if not (_is_stride(joint, leaps, away) and _is_stride(joint, leaps, back))
     ]
     for value in _SENTINELS:
         for start, stop in stretches(joint == value) if at else []:
