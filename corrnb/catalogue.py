@@ -346,8 +346,9 @@ declare(
     "Pictures are dark, white or blurred",
     f"{CUT}, and fix the light, the exposure or the focus.",
     cases={
+        "close": "That is natural if the camera was close to something.",
         "blank": "Check the lens cap, the light and the exposure, and record again. If the camera is not meant "
-        "to be used, name the others in the setting cameras."
+        "to be used, name the others in the setting cameras.",
     },
     lasts=True,
     dark_level=30.0,

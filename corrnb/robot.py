@@ -110,7 +110,8 @@ class _Layout:
     @property
     def joint_names(self) -> list[str]:
         """The names of the columns that `joints` gives."""
-        return [name for name, gripper in zip(self.names, self.is_gripper, strict=True) if not gripper]
+        grippers = {column % len(self.names) for column in self.gripper_columns}
+        return [name for at, name in enumerate(self.names) if at not in grippers]
 
     def joints(self, state: Table) -> Table:
         """The joint columns of a state, or of a table of states."""
@@ -192,7 +193,8 @@ class Robot(_Layout):
 
     def guessed(self, units: bool = False) -> bool:
         """Whether it is a guess that its joints are joints, or with `units` also which unit they have."""
-        joints = [column for column in self.description.state if column.name in self.joint_names]
+        names = set(self.joint_names)
+        joints = [column for column in self.description.state if column.name in names]
         return any("guessed" in (column.basis, column.scale_basis if units else "") for column in joints)
 
     def on_robot(self, camera: str) -> bool:

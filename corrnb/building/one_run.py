@@ -191,8 +191,8 @@ def _profile(timeline: Timeline, seen: dict[str, Seen], settings: Settings) -> P
     views = {camera: _view(len(timeline.kept), one.jpeg) for camera, one in seen.items()}
     main = next(iter(views.values()), np.zeros(VIEW[::-1], np.uint8))
     profile = make_profile(timeline.state[timeline.kept], settings.fps, main, timeline.robot)
-    if list(views) != ["top"]:
-        fixed = [camera for camera in views if applies_to(CHECKS["camera_moved"], timeline.robot, camera)]
+    fixed = [camera for camera in views if applies_to(CHECKS["camera_moved"], timeline.robot, camera)]
+    if not list(views) == fixed == ["top"]:
         profile["views"] = {camera: stored_view(views[camera]) for camera in fixed}
     return profile
 
@@ -277,7 +277,10 @@ def _outcome(job: Job, recording: Recording, staging: Path) -> Outcome:
 # %% ../../nbs/09_building/04_one_run.ipynb #0d4663eb
 def _with_tally(outcome: Outcome, job: Job) -> Outcome:
     try:
-        return replace(outcome, tally=tally(read_without_pictures(job.run, job.settings), job.settings), tallied=True)
+        recording = read_without_pictures(job.run, job.settings)
+        if job.settings.source and outcome.reason.code is Code.UNREADABLE:  # Its table may have faults of its own.
+            outcome = replace(outcome, findings=make_plan(recording, job.settings, job.decided).findings)
+        return replace(outcome, tally=tally(recording, job.settings), tallied=True)
     except LeftOut as left_out:
         return replace(outcome, tallied=left_out.repeatable)
 

@@ -17,8 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..arrays import Floats, Ints, Pixels, Poses
-from ..errors import quoted
-from ..reasons import Finding, about, finding
+from ..reasons import Finding, about, as_note, finding
 from ..robot import Robot
 from ..settings.values import Settings
 
@@ -118,6 +117,10 @@ def _groups(traits: _Traits, limit: float) -> list[tuple[int, Ints]]:
             groups.append((side % traits.values.shape[1], members))
     return groups
 
+# %% ../../nbs/06_checks/06_across.ipynb #a5460dec
+def _few(names: list[str]) -> str:
+    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if names[3:] else "")
+
 # %% ../../nbs/06_checks/06_across.ipynb #ce6bb74a
 def outlier_groups(profiles: Mapping[str, Profile], settings: Settings) -> list[Finding]:
     """The dataset's finding for episodes that stand apart together."""
@@ -126,12 +129,12 @@ def outlier_groups(profiles: Mapping[str, Profile], settings: Settings) -> list[
         return []
     described = [
         f"{len(members)} episodes are like each other and unlike the rest "
-        f"({quoted([traits.stems[member] for member in members])}): their "
+        f"({_few([traits.stems[member] for member in members])}): their "
         f"{traits.in_words(trait, float(np.median(traits.values[members, trait])))}."
-        for trait, members in groups
+        for trait, members in groups[:2]
     ]
     message = " ".join([*described, "They may be from another sitting or set-up."])
-    return [finding("outlier_group", message, value=sum(len(members) for _, members in groups))]
+    return [as_note(finding("outlier_group", message, value=sum(len(members) for _, members in groups)))]
 
 # %% ../../nbs/06_checks/06_across.ipynb #db191f07
 def outliers(profiles: Mapping[str, Profile], settings: Settings) -> dict[str, Finding]:
@@ -145,7 +148,7 @@ def outliers(profiles: Mapping[str, Profile], settings: Settings) -> dict[str, F
             message = (
                 f"Its {traits.in_words(trait, traits.values[episode, trait])}. It may show another task or set-up."
             )
-            found[traits.stems[episode]] = finding("outlier", message, value=scores[trait])
+            found[traits.stems[episode]] = as_note(finding("outlier", message, value=scores[trait]))
     return found
 
 # %% ../../nbs/06_checks/06_across.ipynb #ff56a9e0
@@ -173,7 +176,7 @@ def camera_moved(profiles: Mapping[str, Profile], settings: Settings) -> dict[st
     shifts = 100 * np.hypot(np.minimum(rows, VIEW[1] - rows), np.minimum(columns, VIEW[0] - columns)) / VIEW[0]
     unlike = match.max(axis=1) < settings.camera_moved_likeness
     moved = unlike | ((shifts > settings.camera_moved_shift) & (match.max(axis=1) > match[:, 0] + 0.05))
-    if moved.mean() > 0.5 and unlike.sum() >= len(views) - 2:
+    if moved.mean() > 0.5 and unlike.sum() >= min(len(views) - 2, 0.75 * len(views)):
         return {}
     found = {}
     for stem, shift, other, flagged in zip(profiles, shifts, unlike, moved, strict=True):
@@ -211,8 +214,9 @@ def narrow_columns(
     narrow = np.flatnonzero((span < least) | (largest > settings.narrow_range_value)).tolist()
     if not narrow:
         return []
-    listed = ", ".join(
-        f"{robot.names[at]} (span {span[at]:.3g}, largest normalised value {largest[at]:,.1f})" for at in narrow
+    narrow.sort(key=lambda at: -largest[at])
+    listed = _few(
+        [f"{robot.names[at]} (span {span[at]:.3g}, largest normalised value {largest[at]:,.1f})" for at in narrow]
     )
     message = (
         f"The 1% and 99% quantiles nearly meet for {listed}. π0.5 divides by that span, so a small move there, in this "

@@ -11,9 +11,9 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from ..arrays import Floats, Ints, Pixels, stretches
+from ..arrays import Bools, Floats, Ints, Pixels, stretches
 from ..errors import counted
-from ..reasons import Finding, finding
+from ..reasons import Finding, as_note, finding
 from ..recording.run import Recording
 from ..settings.values import Settings
 from ..steps.pairing import Pairing
@@ -153,8 +153,21 @@ def video_mismatch(recording: Recording, camera: str, count: Callable[[int], int
     )
     return [finding("video_mismatch", message, value=seconds, fail=bool(frames > logged and unexplained > logged / 4))]
 
+# %% ../../nbs/06_checks/04_camera.ipynb #28687738
+def _blurred(thumbnails: Pixels, sharpness: Floats, on_robot: bool, settings: Settings) -> Bools:
+    soft = np.asarray(sharpness < settings.blur_sharpness)
+    if soft.mean() > 0.9 or on_robot or not settings.blur_sharpness:
+        return soft & (soft.mean() > 0.9)
+    soft |= sharpness < 0.6 * np.percentile(sharpness, 75)
+    if soft.any() and not soft.all():
+        usual = np.median(thumbnails[~soft][:: 1 + len(soft) // 50], axis=0).astype(np.uint8)
+        soft[soft] = (differences(thumbnails[soft], usual[None]) > 30).mean(axis=1) < 0.35
+    return soft
+
 # %% ../../nbs/06_checks/04_camera.ipynb #615516f8
-def picture_quality(timeline: Timeline, thumbnails: Pixels, sharpness: Floats, settings: Settings) -> list[Finding]:
+def picture_quality(
+    timeline: Timeline, thumbnails: Pixels, sharpness: Floats, settings: Settings, camera: str = "top"
+) -> list[Finding]:
     """Stretches that are dark, blown out or blurred."""
     dark = thumbnails.mean(axis=(1, 2)) < settings.dark_level
     blown = 100 * (thumbnails >= 250).mean(axis=(1, 2)) > settings.blown_area
@@ -165,11 +178,12 @@ def picture_quality(timeline: Timeline, thumbnails: Pixels, sharpness: Floats, s
             "to act without looking."
         )
         return [finding("picture_quality", message, 0, blank.sum() / settings.fps, fail=True, case="blank")]
-    least = max(settings.blur_sharpness, 0.6 * np.percentile(sharpness, 75)) if settings.blur_sharpness else 0
+    on_robot = timeline.robot.on_robot(camera)
+    blurred = _blurred(thumbnails, sharpness, on_robot, settings) & ~dark & ~blown
     clock = _clock(timeline, settings)
     bad = [
         (lasted, start, stop - 1, kind)
-        for kind, flags in {"dark": dark, "blown out": blown, "blurred": (sharpness < least) & ~dark & ~blown}.items()
+        for kind, flags in {"dark": dark, "blown out": blown, "blurred": blurred}.items()
         for start, stop in stretches(flags)
         if (lasted := clock[stop - 1] - clock[start] + 1 / settings.fps) >= settings.picture_quality_time - 1e-9
     ]
@@ -180,6 +194,8 @@ def picture_quality(timeline: Timeline, thumbnails: Pixels, sharpness: Floats, s
         f"The pictures are poor {counted(len(bad), 'time')}, at worst {kind} for {lasted:.1f} s. The policy cannot "
         "see what it acts on there."
     )
+    if on_robot and end - start < len(clock) / 2:
+        return [as_note(finding("picture_quality", message, _time(timeline, start), lasted, case="close"))]
     return [finding("picture_quality", message, _time(timeline, start), lasted, cut=_between(timeline, start, end))]
 
 # %% ../../nbs/06_checks/04_camera.ipynb #6355e761

@@ -73,8 +73,8 @@ class Dropout:
 def _is_stride(joint: Floats, leaps: Floats, at: int) -> bool:
     """Whether a leap still goes the way of the motion around it, and at most a few times as far."""
     change = joint[at + 1] - joint[at]
-    around = change - leaps[at]
-    return bool(abs(around) > 1 and -0.2 < change / around < 3.5)
+    beside = np.diff(joint[max(at - 1, 0) : at + 3])[[0, -1]] if 0 < at < len(leaps) - 1 else []
+    return any(abs(around) > 1 and -0.2 < change / around < 3.5 for around in (change - leaps[at], *beside))
 
 # %% ../../nbs/06_checks/03_readings.ipynb #9731c4eb
 def _excursions(times: Floats, joint: Floats, column: int, size: float) -> list[Dropout]:

@@ -64,6 +64,8 @@ def resting(signals: Floats, settings: Settings) -> Bools:
     idle = np.zeros(len(signals), bool)
     if len(signals) < width:
         return idle
+    if (np.abs(signals[width - 1 :] - signals[: 1 - width]).max(axis=1) > settings.rest_tolerance).all():
+        return idle  # It never rests, which the ends of each window show far more quickly.
     ranges = np.ptp(np.lib.stride_tricks.sliding_window_view(signals, width, axis=0), axis=2)
     idle = np.convolve(ranges.max(axis=1) <= settings.rest_tolerance, np.ones(width, bool))
     for start, stop in stretches(idle):

@@ -51,7 +51,7 @@ def missed_grasps(timeline: Timeline, grips: Grips, settings: Settings) -> list[
         turns = [0, *swings(told[steps], _SWING).tolist(), len(steps)]
         for at in range(1, len(turns) - 3):
             before, closed, opened, again, after = turns[at - 1 : at + 4]
-            if told[steps[closed]] < told[steps[opened]] or again - closed < settings.fps * settings.chatter_time:
+            if told[steps[closed]] < told[steps[closed - 1]] or again - closed < settings.fps * settings.chatter_time:
                 continue
             away = np.abs(timeline.joints[steps[closed : again + 1]] - timeline.joints[steps[closed]])
             near = away.max(axis=1, initial=0) < settings.retry_distance

@@ -218,7 +218,8 @@ def _trim(fate: Ints, motion: Motion, settings: Settings) -> None:
     keep = np.ones(len(left), bool) if settings.trim == "auto" else within_ends(idle, settings)
     if settings.trim != "ends":
         keep[keep] = outside_pauses(idle[keep], settings)
-    fate[left[~(keep | guard(left))]] = PAUSE
+    if not keep.all():
+        fate[left[~(keep | guard(left))]] = PAUSE
     if settings.trim == "creeping" or (settings.trim == "auto" and settings.trim_mid_idle):
         left = np.flatnonzero(fate == KEPT)
         fate[left[~outside_creeping(motion.position[left], guard(left), motion.least)]] = CREEP
