@@ -327,6 +327,7 @@ declare(
     "The scene changes across a seam",
     "Reject the run, cut what comes before the seam, or split the export at flagged seams.",
     rejects=True,
+    cameras="fixed",
     seam_scene_levels=30.0,
     seam_scene_area=0.15,
 )

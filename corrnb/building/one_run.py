@@ -22,9 +22,9 @@ from ..arrays import Arrays, Ints, Pixels, Size, Spans
 from .job import Job, Outcome, shaping
 from .pictures import Seen, look_in_place, pictures_key, view_steps, write_frames, write_video
 from .plan import Plan, by_findings, make_plan
-from ..catalogue import CHECKS
+from .retries import without_retries
 from ..checks.across import VIEW, Profile, make_profile, stored_view
-from ..checks.running import applies_to, run_checks
+from ..checks.running import run_checks
 from corrnb.dataset.episode import (
     ARRAYS,
     DESCRIBED_FORMAT,
@@ -191,9 +191,10 @@ def _profile(timeline: Timeline, seen: dict[str, Seen], settings: Settings) -> P
     views = {camera: _view(len(timeline.kept), one.jpeg) for camera, one in seen.items()}
     main = next(iter(views.values()), np.zeros(VIEW[::-1], np.uint8))
     profile = make_profile(timeline.state[timeline.kept], settings.fps, main, timeline.robot)
-    fixed = [camera for camera in views if applies_to(CHECKS["camera_moved"], timeline.robot, camera)]
-    if not list(views) == fixed == ["top"]:
-        profile["views"] = {camera: stored_view(views[camera]) for camera in fixed}
+    riding = [camera for camera in views if timeline.robot.on_robot(camera)]
+    if riding or list(views) != ["top"]:
+        profile["views"] = {camera: stored_view(view) for camera, view in views.items()}
+        profile["riding"] = riding
     return profile
 
 # %% ../../nbs/09_building/04_one_run.ipynb #60e4e057
@@ -295,7 +296,8 @@ def _attempt(job: Job, staging: Path) -> Outcome:
             raise LeftOut(Code.MISSING, ",".join(job.lost))
         recording = read_recording(job.run, job.settings)
         job = replace(job, settings=job.settings.following(recording.stated))
-        return replace(_outcome(job, recording, staging), tally=tally(recording, job.settings), tallied=True)
+        used = without_retries(recording, job.settings, job.decided.cuts) if job.settings.cut_retries else recording
+        return replace(_outcome(job, used, staging), tally=tally(recording, job.settings), tallied=True)
     except LeftOut as left_out:
         return _with_tally(Outcome(left_out.reason, repeatable=left_out.repeatable), job)
 

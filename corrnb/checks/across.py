@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..arrays import Floats, Ints, Pixels, Poses
-from ..reasons import Finding, about, as_note, finding
+from ..reasons import Finding, about, as_note, finding, gravity
 from ..robot import Robot
 from ..settings.values import Settings
 
@@ -34,7 +34,8 @@ class Profile(TypedDict):
     speed: float  # The fastest joint's mean speed, in degrees a second.
     motion: str  # A digest of the states.
     view: str  # The main camera's median grey picture, `VIEW` in size, in base 64.
-    views: NotRequired[dict[str, str]]  # With several cameras, that of each which is not on the arm.
+    views: NotRequired[dict[str, str]]  # With several cameras, that of each.
+    riding: NotRequired[list[str]]  # Those of them that are on the robot.
 
 # %% ../../nbs/06_checks/06_across.ipynb #8aeaf317
 def stored_view(view: Pixels) -> str:
@@ -189,6 +190,14 @@ def camera_moved(profiles: Mapping[str, Profile], settings: Settings) -> dict[st
             found[stem] = finding("camera_moved", message, value=None if other else shift)
     return found
 
+# %% ../../nbs/06_checks/06_across.ipynb #6b60f2ee
+def _moved(camera: str, profiles: Mapping[str, Profile], settings: Settings) -> dict[str, Finding]:
+    seen = {stem: one for stem, one in profiles.items() if camera in one.get("views", {})}
+    found = camera_moved({stem: {**one, "view": one["views"][camera]} for stem, one in seen.items()}, settings)
+    if any(camera in one.get("riding", []) for one in seen.values()):
+        found = {stem: as_note(one) for stem, one in found.items() if one["value"]}
+    return {stem: about(camera, one) for stem, one in found.items()}
+
 # %% ../../nbs/06_checks/06_across.ipynb #aef9233e
 def across_episodes(
     profiles: Mapping[str, Profile], recordings: Mapping[str, str], settings: Settings
@@ -196,10 +205,8 @@ def across_episodes(
     """The findings that compare episodes, by run."""
     moved = camera_moved({stem: one for stem, one in profiles.items() if "views" not in one}, settings)
     for camera in sorted({camera for one in profiles.values() for camera in one.get("views", {})}):
-        seen: dict[str, Profile] = {
-            s: {**one, "view": one["views"][camera]} for s, one in profiles.items() if camera in one.get("views", {})
-        }
-        moved = {stem: about(camera, found) for stem, found in camera_moved(seen, settings).items()} | moved
+        for stem, found in _moved(camera, profiles, settings).items():
+            moved[stem] = max(moved.get(stem, found), found, key=gravity)
     checks = moved, outliers(profiles, settings), duplicates(profiles, recordings)
     return {stem: [check[stem] for check in checks if stem in check] for stem in profiles}
 

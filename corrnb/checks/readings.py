@@ -119,7 +119,8 @@ def joint_dropout(recording: Recording, settings: Settings, cuts: Spans = ()) ->
     explained = (jumps > settings.joint_jump_size) & (jumps > settings.joint_jump_speed * np.diff(times))
     after_break = recording.after_break(times)
     found = []
-    for column, joint in enumerate(joints.T):
+    abrupt = np.abs(np.diff(joints, 2, axis=0)).max(axis=0) > settings.dropout_size / 2
+    for column, joint in zip(np.flatnonzero(abrupt).tolist(), joints.T[abrupt], strict=True):
         repeats = [one for one in _repeats(times, joint, column, settings.dropout_size) if not by_keys[one.stop]]
         for one in _excursions(times, joint, column, settings.dropout_size) + repeats:
             lone_row = not recording.mendable and one.stop - one.start == 1  # A spike that was not dropped.
