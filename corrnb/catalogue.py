@@ -34,7 +34,7 @@ class Check:
     title: str
     advice: Mapping[str, str]  # By case, with the usual one under "". It ends each message.
     columns: ColumnKind  # It does not run on a robot that has none of these.
-    cameras: Literal["any", "fixed"]
+    cameras: Literal["any", "fixed"]  # With `fixed`, what it finds in a camera on the robot is a note.
     lasts: bool  # Whether a finding's value is how long the fault lasts.
     rejects: bool  # Whether the next step is to reject the run, where the finding offers no cut.
     thresholds: Mapping[str, tuple[float, Any]]  # The default and the range of each of its settings.
