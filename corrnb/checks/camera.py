@@ -157,7 +157,7 @@ def video_mismatch(recording: Recording, camera: str, count: Callable[[int], int
 def _blurred(thumbnails: Pixels, sharpness: Floats, on_robot: bool, settings: Settings) -> Bools:
     soft = np.asarray(sharpness < settings.blur_sharpness)
     if soft.mean() > 0.9 or on_robot or not settings.blur_sharpness:
-        return soft & (soft.mean() > 0.9)
+        return np.asarray(soft & (soft.mean() > 0.9))
     soft |= sharpness < 0.6 * np.percentile(sharpness, 75)
     if soft.any() and not soft.all():
         usual = np.median(thumbnails[~soft][:: 1 + len(soft) // 50], axis=0).astype(np.uint8)

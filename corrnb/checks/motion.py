@@ -83,7 +83,7 @@ def nothing_happens(recording: Recording, timeline: Timeline, grips: Grips, sett
     if span > settings.least_motion:
         return []
     motion = recording.motion(timeline.state, settings)
-    position = motion.position[steps[settled:]] / (motion.least or 1)
+    position = motion.position[steps[settled:]].astype(np.float64) / (motion.least or 1)
     if np.ptp(position, axis=0).max() > 50 or resting(position, replace(settings, rest_tolerance=1)).mean() < 0.8:
         return []
     message = (
