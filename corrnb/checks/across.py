@@ -195,7 +195,9 @@ def _moved(camera: str, profiles: Mapping[str, Profile], settings: Settings) -> 
     seen = {stem: one for stem, one in profiles.items() if camera in one.get("views", {})}
     found = camera_moved({stem: {**one, "view": one["views"][camera]} for stem, one in seen.items()}, settings)
     if any(camera in one.get("riding", []) for one in seen.values()):
-        found = {stem: as_note(one) for stem, one in found.items() if one["value"] and len(found) < len(seen) / 2}
+        shifted = {stem: as_note(one) for stem, one in found.items() if one["value"]}
+        has_a_usual_view = len(seen) >= MIN_FOR_OUTLIERS and len(found) - len(shifted) < len(seen) / 8
+        found = shifted if has_a_usual_view else {}
     return {stem: about(camera, one) for stem, one in found.items()}
 
 # %% ../../nbs/06_checks/08_across.ipynb #aef9233e

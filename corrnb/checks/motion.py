@@ -84,7 +84,7 @@ def nothing_happens(recording: Recording, timeline: Timeline, grips: Grips, sett
         return []
     motion = recording.motion(timeline.state, settings)
     position = motion.position[steps[settled:]].astype(np.float64) / (motion.least or 1)
-    if np.ptp(position, axis=0).max() > 50 or resting(position, replace(settings, rest_tolerance=1)).mean() < 0.8:
+    if np.ptp(position, axis=0).max() > 50 or resting(position, replace(settings, rest_tolerance=5)).mean() < 0.8:
         return []
     message = (
         f"{'The arm comes to rest in the first 2 s. After that' if settled else f'In {seconds:.0f} s'} no joint moves "

@@ -28,7 +28,7 @@ def with_shared(index: Mapping[str, Mapping[str, Any]]) -> tuple[dict[str, dict[
     for code, having in by_code.items():
         warned = {stem: found for stem, found in having.items() if found["severity"] != "note"}
         alike = warned or having
-        if len(alike) >= _FEWEST and len(alike) > len(used) / 2 and code not in _ONE_BY_ONE:
+        if len(alike) >= _FEWEST and len(alike) > len(used) / 2 and not (warned and code in _ONE_BY_ONE):
             stem, typical = sorted(alike.items(), key=lambda one: gravity(one[1]))[len(alike) // 2]
             message = f"In {len(alike):,} of {len(used):,} episodes, such as {stem}: {typical['message']}"
             shared[code] = Finding(code=code, severity=typical["severity"], t=None, value=len(alike), message=message)
