@@ -93,8 +93,11 @@ def test_a_joint_that_stands_for_a_while_is_blocked(project):
 
 
 def test_a_short_overshoot_of_a_limit_is_only_noted(project):
-    beyond = np.outer(np.interp(T, [6.2, 6.3, 6.9, 7.5, 7.6], [0, 12, 20, 12, 0]), np.eye(6)[1])
-    result = check(lambda state, action: (state.clip(max=[99, 31, 99, 99, 99, 99]), action + beyond))
+    def overshoot(state, action):
+        action[:, 1] = np.interp(T, [3, 5, 5.7, 6.4, 8.4], [-30, 35, 50, 35, -30])
+        return follower(action).clip(max=[99, 30, 99, 99, 99, 99]), action
+
+    result = check(overshoot)
     assert codes(result.index["episode_000001"]) == {"joint_limit": "note"}
 
 
