@@ -14,6 +14,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
+from ..checks.following import guided_by_hand
 from ..dataset.episode import Episode
 from ..dataset.identity import fingerprints, identity, known_identity
 from ..dataset.reader import Dataset
@@ -124,7 +125,7 @@ def open_source(settings: Settings, look: bool = True) -> OpenedSource:
     runs = [episode_path(dataset.root, number) for number in dataset.by_number]
     about = {
         "inferred": inferred.notes,
-        "findings": diagnose_dataset(dataset, look),
+        "findings": diagnose_dataset(dataset, look) + guided_by_hand(inferred.settings.robot.description),
         "description": inferred.settings.robot.description.to_json(),
         "inferred_settings": inferred.settings.inferred,
     }

@@ -6,10 +6,12 @@
 __all__ = ['check', 'clean', 'export', 'import_']
 
 # %% ../../nbs/19_cli/03_export.ipynb #15c4cf1a
+from pathlib import Path
 from typing import Any
 
-from .build import BUILDING, WORKING, with_set
+from .build import BUILDING, WORKING, one_blas_thread, with_set
 from .flags import command
+from .terminal import say
 
 
 def _listed(names: str) -> list[str]:
@@ -35,29 +37,36 @@ _SPELT: dict[str, dict[str, Any]] = {
 # %% ../../nbs/19_cli/03_export.ipynb #c07ad535
 @command(_CHECKING, **_SPELT)
 def check(
-    tables_only: bool = False,  # Open no video, and write nothing.
+    tables_only: bool = False,  # Need no video, and write nothing.
     force: bool = False,
     **options: Any,
 ) -> int:
     """check a LeRobot dataset where it lies"""
+    one_blas_thread()
     from corrnb import api
 
     if tables_only:
         summary, status = api.check_tables(**with_set(**options))
-        print(summary)
+        say(summary)
         return status
     result = api.check(force=force, **with_set(**options))
-    print(result)
+    say(result)
     return result.status
 
 # %% ../../nbs/19_cli/03_export.ipynb #1aa261d9
-@command(_CHECKING | {"api:clean": "*", WORKING: f"drop {BUILDING[WORKING]}"}, **_SPELT, drop={"metavar": "3,7"})
+@command(
+    _CHECKING
+    | {"api:clean": "*", WORKING: f"drop {BUILDING[WORKING]}", "settings.values:Stepping": "trim cut_retries"},
+    **_SPELT,
+    drop={"metavar": "3,7"},
+)
 def clean(**options: Any) -> int:
     """write a LeRobot dataset without its idle rows and faults"""
+    one_blas_thread()
     from corrnb import api
 
     result = api.clean(**with_set(**options))
-    print(result)
+    say(result)
     return result.status
 
 # %% ../../nbs/19_cli/03_export.ipynb #d68bb20a
@@ -73,7 +82,7 @@ def export(**options: Any) -> int:
     """write a dataset in LeRobot's format, ready for openpi"""
     from corrnb.export import export_dataset
 
-    print(export_dataset(**options))
+    say(export_dataset(**options))
     return 0
 
 # %% ../../nbs/19_cli/03_export.ipynb #f64eed67
@@ -84,8 +93,12 @@ def export(**options: Any) -> int:
 )
 def import_(**options: Any) -> int:
     """turn a LeRobot dataset into recorded runs"""
+    from corrnb.api import located
     from corrnb.export import import_lerobot
+    from corrnb.settings.load import name_after
 
-    result = import_lerobot(**options)
-    print(result)
+    if (root := located(source := options.pop("source"))) != Path(source):
+        options.setdefault("dataset", name_after(Path(source)))
+    result = import_lerobot(root, **options)
+    say(result)
     return int(bool(result.problems))

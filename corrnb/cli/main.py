@@ -19,6 +19,7 @@ from typing import Any
 
 from . import build, collect, export, models
 from .flags import Command, command
+from .terminal import say
 from ..errors import Refusal
 from ..extras import require
 from ..files import SETTINGS_FILE, shipped, write_whole
@@ -77,7 +78,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         return int(options.pop("handler")(**options))
     except (Refusal, OSError) as error:
-        print(f"corrnb: {error}", file=sys.stderr)
+        say(f"corrnb: {error}", sys.stderr)
         return 2
     except KeyboardInterrupt:
         print("\ncorrnb: Interrupted. Run the same command again to finish.", file=sys.stderr)

@@ -9,9 +9,9 @@ __all__ = ['CleanResult', 'clean_place', 'write_clean']
 import io
 import json
 import re
-from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import groupby
 from pathlib import Path
 from typing import Any, cast
@@ -37,16 +37,16 @@ from corrnb.export.folder import (
     whole_folder,
     write_marker,
 )
-from .mending import as_declared, mended_info, repairs
+from .mending import as_declared, left_behind, loadable, mended_info, repairs
 from .side_files import Kept, carry_side_files
 from .sources import current_episodes, shipped_warnings
 from ..files import locked, write_json
 from ..lerobot import layout
 from ..lerobot.annotations import own_keys, selected
 from ..lerobot.diagnosis import Diagnosis, InVideo, diagnose
+from ..lerobot.hub import source_name
 from ..lerobot.metadata import Entry, Feature, origins
 from ..lerobot.reader import LeRobot, TablePictures, open_lerobot
-from ..lerobot.whole import stray_videos
 from ..lerobot.writer import NewDataset, NewEpisode, conformed, write_dataset
 from ..pages import render
 from ..recording.inference import camera_keys
@@ -58,6 +58,8 @@ from ..video.pictures import sampled
 from ..video.sound import SOUND_CODEC, add_sound, sound_format
 from ..video.timed import Span
 from ..video.writing import Encoding
+
+_WHYS = {"other stages": "stale", "undone": "retry"}  # What those fates mean for a source's rows.
 
 # %% ../../nbs/12_export/13_cleaning.ipynb #353ccb6d
 def _span(placed: InVideo, rows: Ints, fps: float) -> Span | None:
@@ -156,7 +158,7 @@ def _origin(source: LeRobot, entry: Entry, episode: Episode, kept: Kept) -> dict
     fates = np.full(entry.length, len(FATES))
     grid = (episode.extras("grid_fate") or {})["grid_fate"]
     fates[: len(grid)] = grid
-    whys = enumerate([*FATES, "no picture"])
+    whys = enumerate(_WHYS.get(name, name) for name in [*FATES, "no picture"])
     removed = [{"rows": rows, "why": why} for fate, why in whys if fate != KEPT for rows in stretches(fates == fate)]
     before = origins(source).get(entry.number)
     return {
@@ -219,23 +221,19 @@ def _kept(dataset: Dataset, source: LeRobot) -> dict[int, tuple[Episode, Kept]]:
     return kept
 
 # %% ../../nbs/12_export/13_cleaning.ipynb #34b8a389
-def _annotation_fields(source: LeRobot, numbers: Iterable[int]) -> list[Any]:
-    keys = [key for key, feature in source.features.items() if feature.dtype == "language"]
+def _annotation_fields(source: LeRobot, features: Mapping[str, Feature], numbers: Iterable[int]) -> list[Any]:
+    keys = [key for key, feature in features.items() if feature.dtype == "language"]
     paths = dict.fromkeys(source.path(source.by_number[number]) for number in numbers) if keys else {}
     schemas = [pa.schema(column for column in pq.read_schema(path) if column.name in keys) for path in paths]
     return list(pa.unify_schemas(schemas, promote_options="permissive")) if schemas else []
 
 # %% ../../nbs/12_export/13_cleaning.ipynb #392c398d
 def _new_episode(
-    source: LeRobot, entry: Entry, kept: Kept, clips: Mapping[str, Clip], fields: Sequence[Any], lost: set[str]
+    entry: Entry, kept: Kept, clips: Mapping[str, Clip], table: Callable[[Entry, Kept], Any]
 ) -> NewEpisode:
-    def table() -> Any:
-        rows = as_declared(source.table(entry, pictures=True), source.features)
-        return conformed(selected(rows, kept.rows, source.fps, lost), fields)
-
     return NewEpisode(
         len(kept.rows),
-        table,
+        partial(table, entry, kept),
         {key: clip.span for key, clip in clips.items() if clip.span},
         {key: np.asarray(clip.levels) for key, clip in clips.items()},
         kept.followed("", own_keys(entry)),
@@ -249,6 +247,18 @@ def _annotation_notices(entries: Sequence[Entry], episodes: Sequence[NewEpisode]
     for name in sorted(lost):
         yield f"Not carried over: the entries of {name} that held only for rows which are gone."
 
+# %% ../../nbs/12_export/13_cleaning.ipynb #4fa27484
+def _retry_notices(dataset: Dataset, episodes: Sequence[Episode]) -> list[str]:
+    if not dataset.settings.cut_retries:
+        return []
+    cut = [episode.meta for episode in episodes if episode.meta["excluded_windows"]]
+    cuts = sum(len(meta["excluded_windows"]) for meta in cut)
+    rows = sum(meta["excluded_window_steps"] for meta in cut)
+    whole = sum(any(f["code"] == "retried_grasp" for f in dataset.index[one.stem]["findings"]) for one in episodes)
+    made = f"{counted(cuts, 'cut')} of {counted(rows, 'row')} in {counted(len(cut), 'episode')}"
+    left = f" A missed grasp stays in {counted(whole, 'episode')}, where no two moments agree." if whole else ""
+    return [f"Retries: {made}. The report shows both sides of each.{left}" if cut else f"Retries: none was cut.{left}"]
+
 # %% ../../nbs/12_export/13_cleaning.ipynb #f8e31902
 def _write(root: Path, path: Path, dataset: Dataset, format: str, settings: Settings, progress: bool) -> CleanResult:
     source = open_lerobot(Path(dataset.settings.source), dataset.settings.drop_cameras)
@@ -258,30 +268,35 @@ def _write(root: Path, path: Path, dataset: Dataset, format: str, settings: Sett
     if format == layout.V2 and not source.v2 and layout.longest_v2_episode(source.fps, longest) < longest:
         raise Refusal(f"An episode of {longest:,} rows is too long for v2.1's timestamps. Use --format {layout.V3}.")
     clips = []
-    faulty: Counter[str] = Counter()
     for number, (episode, one) in chosen.items():
         found = diagnose(source, source.by_number[number])
-        faulty.update(fault["code"] for fault in found.findings)
         clips.append(_clips(source, found, episode, one.rows))
-    info = mended_info(source, found.videos, kept) | {"splits": _splits(source.stored.get("splits"), kept)}
+    features = loadable(source, format)
+    info = mended_info(source, features, found.videos, kept) | {"splits": _splits(source.stored.get("splits"), kept)}
     every = [clip for own in clips for clip in own.values()]
-    fields = _annotation_fields(source, kept)
+    fields = _annotation_fields(source, features, kept)
     lost: set[str] = set()
+
+    def table(entry: Entry, one: Kept) -> Any:
+        rows = as_declared(source.table(entry, pictures=True), features)
+        return conformed(selected(rows, one.rows, source.fps, lost), fields)
+
     with finished(every, root, settings, progress) as done:
         ready = iter(done)
         episodes = [
-            _new_episode(source, source.by_number[number], one, {key: next(ready) for key in own}, fields, lost)
+            _new_episode(source.by_number[number], one, {key: next(ready) for key in own}, table)
             for (number, one), own in zip(kept.items(), clips, strict=True)
         ]
         _, spans = write_dataset(root, NewDataset(format, info, source.tasks, episodes))
+    mended = repairs(source, dataset.info["findings"], [dataset.index[one.stem] for one, _ in chosen.values()])
+    warned = shipped_warnings([(dataset, episode.stem) for episode, _ in chosen.values()])
     notices = [
+        *_retry_notices(dataset, [episode for episode, _ in chosen.values()]),
         *_carry_sound(root, spans, clips, source.fps),
         *_annotation_notices([source.by_number[number] for number in kept], episodes, lost),
         *carry_side_files(source.root, root, kept),
-        *(f"Not carried over: the videos of {name}, which is no video feature." for name in stray_videos(source)),
-        *(f"Not carried over: the camera {key}, as asked." for key in source.dropped),
-        *(f"Not carried over: the camera {key}, which has no videos." for key in source.absent),
-        *shipped_warnings([(dataset, episode.stem) for episode, _ in chosen.values()]),
+        *left_behind(source, features, source.by_number[min(kept)]),
+        *(line for line in warned if not line.startswith(tuple(f"Warning {code}," for code in mended))),
     ]
     result = CleanResult(
         path,
@@ -293,16 +308,19 @@ def _write(root: Path, path: Path, dataset: Dataset, format: str, settings: Sett
         copied=sum(clip.span is not None for clip in every),
         encoded=sum(clip.encodes for clip in every),
         notices=notices,
-        repairs=repairs(source, dataset.info["findings"], faulty),
+        repairs=mended,
     )
     with (root / CARD).open("a", encoding="utf-8", errors="replace") as card:
         card.write(
-            str(render("export/cleaned.md", result=result, source=source.root.name, simulated=dataset.simulated))
+            str(
+                render("export/cleaned.md", result=result, source=source_name(source.root), simulated=dataset.simulated)
+            )
         )
     rows = [_origin(source, source.by_number[number], *pair) for number, pair in chosen.items()]
     side: dict[str, Any] = {
-        "source": source.root.name,
+        "source": source_name(source.root),
         "trim": dataset.settings.trim,
+        "cut_retries": dataset.settings.cut_retries,
         "left_out": result.left_out,
         "repairs": result.repairs,
         "notes": result.notices,

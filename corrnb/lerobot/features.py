@@ -32,7 +32,8 @@ def as_numbers(column: Any) -> Floats:
     values = column.combine_chunks()
     values = getattr(values, "storage", values)
     while pa.types.is_nested(values.type) and not pa.types.is_struct(values.type):
-        if values.null_count or len(pc.unique(pc.list_value_length(values))) > 1:
+        fixed = pa.types.is_fixed_size_list(values.type)
+        if values.null_count or not (fixed or len(pc.unique(pc.list_value_length(values))) <= 1):
             raise ValueError("its rows differ in length")
         values = values.flatten()
     if pa.types.is_primitive(values.type) and not values.null_count and not pa.types.is_temporal(values.type):

@@ -42,6 +42,7 @@ MAX_EPISODES = 1_000_000
 MAX_DIGITS = 20
 MAX_PADDING = 99  # Characters to which a path pads a number.
 Number = Annotated[int, Field(ge=-(10**18), le=10**18)]
+_Length = Annotated[int, Field(le=MAX_STEPS)]
 
 # %% ../../nbs/03_lerobot/03_metadata.ipynb #fbbd4f43
 class Fault(Refusal):
@@ -229,7 +230,7 @@ class Entry:
     @cached_property
     def length(self) -> int:
         """Its steps."""
-        return int(self.value("length", Annotated[int, Field(le=MAX_STEPS)]))
+        return int(self.value("length", _Length))
 
 # %% ../../nbs/03_lerobot/03_metadata.ipynb #f0a5eb03
 def find_root(folder: str | Path) -> Path:
@@ -351,6 +352,9 @@ class Metadata:
     def path(self, entry: Entry, camera: str = "") -> Path:
         """The file with an episode's table, or one of its videos: where it is stated to be, or else usually is."""
         numbers = self.file_numbers(entry, camera)
+        stated = filled(self.templates(camera)[0], camera, numbers)
+        if stated and not _leads_out(stated) and os.path.lexists(path := self.root / stated):
+            return path
         tried = [{"chunk_index": numbers.get("episode_chunk", 0)} | numbers]
         if self.v2:  # `chunks_size` may be wrong too.
             tried.append(numbers | {"episode_chunk": entry.number // layout.FILES_A_CHUNK})
@@ -359,7 +363,7 @@ class Metadata:
         ]
         if outside := next(filter(_leads_out, names), None):
             raise mistaken(self.root / layout.INFO, f"the path {outside!r} leads out of the dataset")
-        return self.root / next((name for name in names if os.path.lexists(f"{self.root}/{name}")), names[0])
+        return self.root / next((name for name in names if os.path.lexists(self.root / name)), names[0])
 
     def video_start(self, entry: Entry, camera: str) -> float:
         """The time in that video at which the episode starts."""

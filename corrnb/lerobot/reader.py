@@ -26,6 +26,8 @@ from .unlisted import placed_episodes, unlisted_episodes
 from ..video.footage import Use
 
 T = TypeVar("T")
+_KEPT_BYTES = 32_000_000
+_kept: dict[tuple[Any, ...], tuple[Any, Floats, Ints]] = {}  # The oldest first.
 
 # %% ../../nbs/03_lerobot/06_reader.ipynb #25faffbb
 def stamp(path: Path) -> tuple[int, ...]:
@@ -41,8 +43,7 @@ def rows_at(table: Any, places: Ints) -> Any:
     return table.slice(places[0], len(places)) if (np.diff(places) == 1).all() else table.take(places)
 
 # %% ../../nbs/03_lerobot/06_reader.ipynb #dc2ec108
-@lru_cache(1)
-def _shared_table(path: Path, _: object, without: tuple[str, ...]) -> tuple[Any, Floats, Ints]:
+def _sorted_table(path: Path, without: tuple[str, ...]) -> tuple[Any, Floats, Ints]:
     """A table without its pictures, the sorted numbers of its rows' episodes, and the order that sorts them."""
     table = read_table(path, lambda name: name not in without)
     with blaming_file(path, ValueError, TypeError):
@@ -53,6 +54,16 @@ def _shared_table(path: Path, _: object, without: tuple[str, ...]) -> tuple[Any,
     order = np.lexsort((steps, episodes))
     return table, episodes[order], order
 
+# %% ../../nbs/03_lerobot/06_reader.ipynb #623f6883
+def _shared_table(path: Path, without: tuple[str, ...]) -> tuple[Any, Floats, Ints]:
+    if (found := _kept.get(key := (path, stamp(path), without))) is None:
+        found = _kept[key] = _sorted_table(path, without)
+        older = list(_kept)[:-1]
+        room = _KEPT_BYTES // (found[0].get_total_buffer_size() + 100_000)  # Tables of one dataset are much alike.
+        for one in older[: max(len(older) - room, 0)]:
+            _kept.pop(one, None)
+    return found
+
 # %% ../../nbs/03_lerobot/06_reader.ipynb #666900aa
 class LeRobot(Metadata):
     """A dataset, with its steps. Its features are those that the tables hold."""
@@ -60,6 +71,7 @@ class LeRobot(Metadata):
     def __init__(self, folder: str | Path, without: Collection[str] = ()) -> None:
         super().__init__(folder, without)
         self.features, self.misstated = true_features(self, self.entries)
+        self._last: tuple[Any, Any, Arrays] = None, None, {}  # What an episode is known by, its rows and its columns.
         # The numbers of a step, without those that only count it.
         self.measured = [
             key for key, one in self.features.items() if one.numeric and one.width and key not in layout.BOOKKEEPING
@@ -82,7 +94,7 @@ class LeRobot(Metadata):
         """An episode's file as a table without pictures, and where its steps stand in that."""
         length = entry.length
         path = self.path(entry)
-        table, episodes, order = _shared_table(path, stamp(path), (*self.cameras, *self.dropped))
+        table, episodes, order = _shared_table(path, (*self.cameras, *self.dropped))
         places = order[np.searchsorted(episodes, entry.number) : np.searchsorted(episodes, entry.number, "right")]
         if self.v2 and 0 < len(order) == length and episodes[0] == episodes[-1]:
             places = order
@@ -116,19 +128,21 @@ class LeRobot(Metadata):
     def columns(self, entry: Entry, names: Sequence[str]) -> Arrays:
         """Some columns of one episode, each as steps × values."""
         path = self.path(entry)
-        table = self.table(entry)
-        arrays = {}
-        for name in names:
+        key, table, arrays = self._last
+        if key != (now := (entry.number, path, stamp(path))):
+            key, table, arrays = self._last = now, self.table(entry), {}
+        for name in (name for name in names if name not in arrays):
             try:
-                arrays[name] = as_numbers(table[name])
+                values = as_numbers(table[name])
             except (KeyError, ValueError, TypeError) as error:
                 cause = (
                     f"{name} is not a table of numbers: {error}" if name in table.column_names else f"it lacks {name!r}"
                 )
                 raise mistaken(path, cause[:200]) from None
-            if (width := arrays[name].shape[1]) != self.features.get(name, Feature()).width:
-                raise mistaken(path, f"{name} has {width} values a step, which is not its shape in info.json")
-        return arrays
+            if values.shape[1] != (self.features.get(name) or Feature()).width:
+                raise mistaken(path, f"{name} has {values.shape[1]} values a step, which is not its shape in info.json")
+            arrays[name] = values
+        return {name: arrays[name].copy() for name in names}
 
 # %% ../../nbs/03_lerobot/06_reader.ipynb #bc1e964b
 @lru_cache(2)

@@ -146,7 +146,10 @@ def _by_feature(dataset: NewDataset, every: Stats, episodes: Sequence[NewEpisode
     for camera, first in episodes[0].levels.items():
         levels = [episode.levels[camera] for episode in episodes]
         depth = {} if first.ndim == 2 else of_table(np.concatenate(levels))
-        stats[camera] = {name: x.reshape(1, 1, 1) for name, x in depth.items()} or of_levels(np.sum(levels, axis=0))
+        shape = (3 if dataset.format == layout.V2 else 1, 1, 1)  # A v2.1 loader knows only three channels.
+        stats[camera] = {name: np.broadcast_to(x, shape) for name, x in depth.items()} or of_levels(
+            np.sum(levels, axis=0)
+        )
     edges = accumulate((feature.width for feature in dataset.numeric.values()), initial=0)
     for (key, feature), start in zip(dataset.numeric.items(), edges, strict=False):
         stats[key] = {

@@ -75,7 +75,7 @@ def test_a_steady_drive_is_no_pause_and_no_jump(project, names, speed):
     write(beside(speed * DRIVING), names=names)
     result = clean()
     assert result.copy.episodes == 2 and set(np.flatnonzero(DRIVING)) <= kept(result) and len(kept(result)) < ROWS - 60
-    assert not any(row["findings"] for row in result.checked.index.values())
+    assert all(codes(row).keys() <= {"actions_copied"} for row in result.checked.index.values())
 
 
 @pytest.mark.parametrize("key", ["observation.base_velocity", "observation.environment_state"])
@@ -97,7 +97,7 @@ def test_fingers_currents_and_a_roll_near_pi_are_not_joints(project):
     more = 255.0 * (TIMES > 5), rng.normal(0, 300, ROWS), np.where(TIMES > 3, -3.14, 3.14), TIMES + 1.7e3
     write(beside(*more), names=[*NAMES, "hand.thumb", "elbow.current", "ee.roll", "timestamp"], cameras=["front"])
     result = clean()
-    assert not any(row["findings"] for row in result.checked.index.values())
+    assert all(codes(row).keys() <= {"actions_copied"} for row in result.checked.index.values())
     assert set(range(140, 175)) <= kept(result) and min(kept(result)) > 30  # The fingers' motion is guarded.
     episode = result.checked.dataset.episodes()[0]
     assert episode.timeline().robot.names == tuple(NAMES) and episode.arrays()["state"].shape[1] == 10

@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -16,6 +17,8 @@ from corrnb.simulation.demo import write_demo
 
 HERE = Path(__file__).resolve().parent
 sys.path.insert(0, str(HERE.parent))
+from lerobot_data import write_lerobot  # noqa: E402
+from lerobot_faults import FAULTS, WRIST  # noqa: E402
 from support import KIT, ROOT, barcode, barcoded, command, write_run  # noqa: E402
 
 BACKENDS = {"lerobot-v2.1": ["pyav"], "lerobot-v3": ["torchcodec", "pyav"]}
@@ -92,6 +95,22 @@ def check_annotated():
     assert (export.steps, export.delta_actions) == (copy.steps, True)
 
 
+def check_mended():
+    """Each fault that a clean copy mends, and each dataset of the kit that has an episode left, in both formats."""
+    sources = sorted((KIT / "faults/lerobot").glob("*"))
+    for name, (version, spoil, _) in FAULTS.items():
+        sources.append(write_lerobot(Path("faulty", name), version))
+        spoil(sources[-1])
+    sources.append(write_lerobot("faulty/camera_absent", "v3.0"))
+    shutil.rmtree(sources[-1] / "videos" / WRIST)
+    sources = [one for one in sources if corrnb.check(one, report=False, progress=False).totals["episodes"]]
+    for format in BACKENDS:
+        places = {source: Path(f"mended-{format}", source.name) for source in sources}
+        for source, out in places.items():
+            corrnb.clean(source, out, format=format, report=False, progress=False)
+        in_lerobot(format, "mended.py", *places.values())
+
+
 def check_rounds():
     for format in BACKENDS:
         export = export_dataset("small", f"{format}-experience", format=format, advantage_in_task=True, progress=False)
@@ -126,7 +145,7 @@ def main():
         checks = [pool.submit(check_export, format, name, *case) for name, case in cases.items() for format in BACKENDS]
         checks += [pool.submit(check_recorded, pictures) for pictures in ("video", "image")]
         checks += [pool.submit(check_cleaned, *case) for case in (("two_cameras", "1"), ("two_arms", "2"))]
-        checks.append(pool.submit(check_rounds))
+        checks += [pool.submit(check_rounds), pool.submit(check_mended)]
         for check in checks:
             check.result()
 
