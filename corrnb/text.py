@@ -14,8 +14,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import chardet
-
 from .errors import Refusal, printable
 from .reasons import Finding, finding
 
@@ -39,6 +37,10 @@ class Undecodable(Refusal):
 
 # %% ../nbs/01_base/06_text.ipynb #f3b02631
 def _encoding(data: bytes) -> str:
+    if data.isascii() and b"\0" not in data:  # As nearly every file is. UTF-16 and UTF-32 would have zeros.
+        return "ascii"
+    import chardet
+
     found = chardet.detect(data, max_bytes=len(data) or 1, include_encodings=_ENCODINGS, compat_names=False)
     return found["encoding"] or "utf-8"
 
