@@ -4,6 +4,9 @@ Starting a worker costs ten times what a small example's jobs do. This stand-in 
 at a time. Jobs and results still go through pickle, so one that could not travel fails here too.
 """
 
+import atexit
+import gc
+import os
 import pickle
 import threading
 from collections.abc import Callable
@@ -24,6 +27,17 @@ class InProcess(local.Worker):
         return pickle.loads(pickle.dumps(result))
 
 
+def economise() -> None:
+    """Spare this process two costs that buy a test nothing. Call it before the large libraries are imported."""
+    # Every core has tests of its own, so the libraries' further threads would only spin.
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
+    os.environ.setdefault("OPENCV_FOR_THREADS_NUM", "1")
+    # A quarter of an import goes to searching its new objects for garbage, again and again, and once more at the end.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+
+
 def for_notebooks(cells: object) -> None:
     """nbdev's `test_setup`."""
+    economise()
     local.Worker = InProcess  # type: ignore[misc]

@@ -12,8 +12,9 @@ from support import REWIND, WITH_WORKERS, write_run
 
 import corrnb
 from corrnb.workers import local
-from nbs.in_process import InProcess
+from nbs.in_process import InProcess, economise
 
+economise()
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")
 

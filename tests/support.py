@@ -5,11 +5,13 @@ import json
 import os
 import subprocess
 import sys
+import zlib
 from pathlib import Path
 
 import av
 import cv2
 import numpy as np
+from av.video.reformatter import VideoReformatter
 
 ROOT = Path(__file__).parent.parent
 KIT = ROOT.parent / "shared/kit"
@@ -53,8 +55,24 @@ def barcode(picture):
     return sum(1 << bit for bit, value in enumerate(cells) if value > 127)
 
 
+_VIDEOS = {}  # Most tests ask for one of the same few.
+
+
 def write_video(path, pictures, codec="mpeg4", options=None, pts=None, prepare=None, convert=None):
     """Encode RGB pictures. `prepare` may set up the stream, and `convert` may replace each frame."""
+    if prepare or convert or pts is not None:
+        return _encode(path, pictures, codec, options, pts, prepare, convert)
+    pictures = [np.array(picture, order="C") for picture in pictures]
+    key = Path(path).suffix, codec, repr(options), *((picture.shape, zlib.crc32(picture)) for picture in pictures)
+    if key in _VIDEOS:
+        Path(path).write_bytes(_VIDEOS[key])
+    else:
+        _encode(path, pictures, codec, options)
+        _VIDEOS[key] = Path(path).read_bytes()
+
+
+def _encode(path, pictures, codec, options, pts=None, prepare=None, convert=None):
+    reformatter = VideoReformatter()  # Setting one up costs more than a frame.
     with av.open(path, "w") as container:
         stream = container.add_stream(codec, rate=30, options=options or {})
         for number, picture in enumerate(pictures):
@@ -65,7 +83,7 @@ def write_video(path, pictures, codec="mpeg4", options=None, pts=None, prepare=N
                 if prepare:
                     prepare(stream)
             frame = av.VideoFrame.from_ndarray(picture, "rgb24")
-            frame = convert(frame) if convert else frame.reformat(format="yuv420p", threads=1)
+            frame = convert(frame) if convert else reformatter.reformat(frame, format="yuv420p", threads=1)
             frame.pts = number if pts is None else int(pts[number])
             container.mux(stream.encode(frame))
         container.mux(stream.encode(None))

@@ -9,14 +9,6 @@ from PIL import Image
 SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
-@pytest.fixture(scope="session", autouse=True)
-def _one_thread():
-    """These models are tiny, so more threads would only spin, for minutes when the cores are shared."""
-    import torch
-
-    torch.set_num_threads(1)
-
-
 @pytest.fixture(scope="session")
 def plain_tokenizer():
     """SmolLM2's tokenizer as published: ChatML, no `<image>`, and padding with the end token."""
