@@ -57,6 +57,7 @@ bench: $(VENV)/all .venv-lerobot-v3/ready $(DOCTOR)
 
 bench-checks: RUNS ?= $(wildcard $(KIT)/real/runs/pi05_so101_cube_1 $(KIT)/real/runs/pi05_droid_container)
 bench-checks: $(VENV)/all $(DOCTOR)
+	$(if $(CORPUS),$(BIN)python benchmarks/corpus.py "$(CORPUS)" --doctor $(DOCTOR))
 	$(BIN)python benchmarks/checks.py $(RUNS) --doctor $(DOCTOR)
 
 # PROOF="-p seeds 10" passes parameters to the notebook.

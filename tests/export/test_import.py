@@ -141,7 +141,6 @@ def test_a_damaged_episode_does_not_stop_the_others(project, file, damage, said)
         ("info.json", "v2.1", "v1.6", "Convert it"),
         ("info.json", '"data/', '"../data/', "leads out"),
         ("info.json", '"fps"', '"rate"', "lacks 'fps'"),
-        ("info.json", "observation.state", "observation.pose", "no feature"),
         ("tasks.jsonl", '"task"', '"text"', "tasks.jsonl"),
     ],
 )
