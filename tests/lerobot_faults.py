@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from lerobot_data import FPS, columns, listed, rows_of
+from lerobot_data import FPS, columns, listed, rows_of, write_lerobot
 
 from corrnb.lerobot import layout
 
@@ -15,6 +15,17 @@ FRONT, WRIST = map(layout.camera_key, ("front", "wrist"))
 def brief(number):
     """Two seconds in which the arm moves and grasps."""
     return {key: values[60:120] for key, values in columns(number).items()}
+
+
+def with_a_hole(root):
+    """Two episodes, of which the second has a few actions that are no numbers. A cut mends that."""
+
+    def holed(number):
+        own = columns(number)
+        own[layout.ACTION][200:203, 1] = np.nan if number else own[layout.ACTION][200:203, 1]
+        return own
+
+    return write_lerobot(root, cameras=["front"], columns=holed)
 
 
 def restate(root, change):

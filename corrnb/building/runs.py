@@ -114,6 +114,7 @@ def open_source(settings: Settings, look: bool = True) -> OpenedSource:
     require("export", "pyarrow")
 
     from corrnb.lerobot.diagnosis import diagnose_dataset
+    from corrnb.lerobot.layout import camera_name
     from corrnb.lerobot.metadata import find_root, origins
     from corrnb.lerobot.reader import open_lerobot
     from corrnb.recording.inference import infer_settings
@@ -128,6 +129,7 @@ def open_source(settings: Settings, look: bool = True) -> OpenedSource:
         "findings": diagnose_dataset(dataset, look) + guided_by_hand(inferred.settings.robot.description),
         "description": inferred.settings.robot.description.to_json(),
         "inferred_settings": inferred.settings.inferred,
+        "unread_cameras": [camera_name(key) for key in dataset.dropped + dataset.absent],
     }
     return OpenedSource(inferred.settings, runs, any(origin.simulated for origin in origins(dataset).values()), about)
 

@@ -17,17 +17,22 @@ from ..dataset.review import RunDecisions
 from ..errors import Refusal
 from .scrubber import Batches, Scrubber, viewer
 from ..recording.run import Recording
-from ..report.charts import as_shown, timeline_of
+from ..report.charts import as_shown, commands_of, timeline_of
+from ..robot import COMMANDED
 from ..steps.pairing import nearest_time
 from ..steps.timeline import Timeline, make_timeline
 
 # %% ../../nbs/11_explorer/03_run.ipynb #47496143
-def view_record(timeline: Timeline, raw: bool, fps: float, timed: bool = True) -> dict[str, Any]:
-    """The steps that one view shows, as JSON for the browser."""
+def view_record(
+    timeline: Timeline, raw: bool, fps: float, timed: bool = True, told: Timeline | None = None
+) -> dict[str, Any]:
+    """The steps that one view shows and what the joints were `told` at them, as JSON for the browser."""
     steps = np.arange(len(timeline.t)) if raw else timeline.kept
     seams = np.unique(timeline.seams) if raw else np.flatnonzero(timeline.after_seam)
     state = np.nan_to_num(timeline.state[steps]).astype(np.float64).round(3)
+    commands = np.where(np.isnan(told.joints), timeline.joints, told.joints) if told else timeline.joints[:, :0]
     return {
+        "told": np.nan_to_num(commands[steps]).astype(np.float64).round(3).T.tolist(),
         "t": (timeline.t[steps] - timeline.t[0]).round(3).tolist() if timed else None,
         "seams": seams.tolist() if timed else None,
         "joints": timeline.robot.joints(state).T.tolist(),
@@ -87,7 +92,10 @@ class OpenRun:
             else self.recording.rate(self.dataset.settings)
         )
         timed = not (stored and stored.by_older_script)
-        return view_record(as_shown(timeline, self.dataset.settings), name == "raw", fps, timed)
+        settings = self.dataset.settings
+        commanded = timed and not self.lost and timeline.robot.action == COMMANDED
+        told = commands_of(self.recording, timeline, settings) if commanded else None
+        return view_record(as_shown(timeline, settings), name == "raw", fps, timed, told)
 
     @cached_property
     def recording(self) -> Recording:

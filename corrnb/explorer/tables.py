@@ -18,6 +18,7 @@ from ..dataset.reader import COUNTS, Dataset, Row, open_dataset
 from ..dataset.review import Decision, decisions_by_run, is_pending, read_decisions, with_acceptances
 from ..dataset.tallies import tallies
 from ..errors import Refusal, nearest
+from ..reasons import own_trouble
 from ..report.rounds import by_policy
 from ..report.verdict import code_of, worst_first
 
@@ -52,7 +53,8 @@ def run_records(dataset: Dataset, decisions: list[Decision]) -> list[dict[str, A
             "warnings": ", ".join(
                 f["code"] for f in row["findings"] + row.get("accepted", []) if f["severity"] == "warn"
             ),
-            "open": len(row["findings"]),
+            "open": len(own_trouble(row["findings"])),
+            "notes": ", ".join(f["code"] for f in row["findings"] if f["severity"] == "note"),
             "decisions": ", ".join(sorted({d.action for d in decisions if d.run == run})) if run in decided else "",
             "pending": is_pending(dataset, run, decided.get(run)),
         }

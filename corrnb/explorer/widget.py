@@ -15,7 +15,19 @@ from .session import Session
 from ..files import shipped
 
 _WEB = shipped("web")
-_SCRIPTS = ("elements", "link", "list", "plot", "player", "trimming", "deciding", "findings", "building", "main")
+_SCRIPTS = (
+    "elements",
+    "link",
+    "list",
+    "sheet",
+    "plot",
+    "player",
+    "trimming",
+    "deciding",
+    "findings",
+    "building",
+    "main",
+)
 
 # %% ../../nbs/11_explorer/06_widget.ipynb #58e925b0
 class Explorer(anywidget.AnyWidget):

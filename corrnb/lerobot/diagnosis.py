@@ -238,7 +238,7 @@ def _unlike_its_feature(dataset: LeRobot, camera: str, placed: InVideo) -> list[
 def _absent_videos(dataset: LeRobot, entry: Entry, cameras: Collection[str]) -> None:
     if absent := [camera for camera in cameras if not dataset.path(entry, camera).is_file()]:
         others = f", nor the video of {' or '.join(map(layout.camera_name, absent[1:]))}" if absent[1:] else ""
-        fix = f"Restore it if you can. corrnb clean --drop {entry.number} does without the episode"
+        fix = f"Restore it, or leave the episode out with corrnb clean --drop {entry.number}"
         raise Fault(dataset.path(entry, absent[0]), f"No such file{others}. {fix}")
 
 # %% ../../nbs/03_lerobot/09_diagnosis.ipynb #bcc889c0

@@ -4,13 +4,14 @@
 
 # %% auto #0
 __all__ = ['MOST_SEAMS', 'MOST_ATTEMPTS', 'MOST_PAUSES', 'MOST_BYTES', 'Tiles', 'Subject', 'subject_of', 'attempts',
-           'pictures_at', 'seam_tiles', 'Gap', 'gaps', 'evidence', 'draw', 'drawings']
+           'pictures_at', 'seam_tiles', 'Gap', 'gaps', 'evidence', 'draw_run', 'draw_cuts', 'draw', 'drawable',
+           'kept_drawings', 'drawings']
 
 # %% ../../nbs/10_report/03_detail.ipynb #9e70ab73
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
@@ -22,6 +23,7 @@ from markupsafe import Markup
 
 from ..arrays import Pixels
 from ..catalogue import CHECKS
+from ..checks.following import Following
 from ..checks.scene import around_seams, seam_change
 from ..dataset.episode import ARRAYS, Episode
 from ..dataset.identity import digest_of, fingerprint, fingerprints
@@ -32,8 +34,9 @@ from ..pages import image, render
 from ..reasons import Code, Finding, LeftOut
 from ..recording.run import Recording
 from ..recording.sources import read_recording
-from .charts import as_shown, chart, timeline_figure, timeline_of
+from .charts import as_shown, chart, commands_of, following_figure, timeline_figure, timeline_of
 from .verdict import code_of, harm, title, worst_first
+from ..robot import COMMANDED
 from ..settings.values import Settings
 from ..steps.pairing import nearest_time, pair_frames
 from ..steps.timeline import CORRECT, PAUSE, UNDONE, Timeline, make_timeline
@@ -44,7 +47,7 @@ MOST_SEAMS = 12
 MOST_ATTEMPTS = 8
 MOST_PAUSES = 6  # That get pictures. All are listed.
 MOST_BYTES = 18_000_000  # Of all the drawings in a page.
-_LOOK = 6  # Raise this when the drawing changes, so that the kept ones are drawn again.
+_LOOK = 7  # Raise this when the drawing changes, so that the kept ones are drawn again.
 Tiles = dict[str, Pixels]  # Small pictures, by their captions.
 
 # %% ../../nbs/10_report/03_detail.ipynb #ff28a847
@@ -63,6 +66,13 @@ class Subject:
     def recording(self) -> Recording | None:
         """The raw run. Raises `LeftOut` if it cannot be read."""
         return read_recording(self.run, self.settings, select=False) if self.run else None
+
+    @cached_property
+    def timeline(self) -> Timeline | None:
+        """Its episode's timeline, or else that of the raw run."""
+        if self.episode:
+            return timeline_of(self.episode)
+        return make_timeline(self.recording, self.settings, self.decided.cuts) if self.recording else None
 
 # %% ../../nbs/10_report/03_detail.ipynb #4d469268
 def subject_of(dataset: Dataset, stem: str, decided: RunDecisions) -> Subject:
@@ -170,7 +180,34 @@ def _spread(steps: Sequence[int], count: int) -> list[int]:
     return [steps[round(at)] for at in np.linspace(0, len(steps) - 1, min(count, len(steps)))]
 
 # %% ../../nbs/10_report/03_detail.ipynb #e5d2e53f
-def _drawing(subject: Subject, timeline: Timeline) -> Markup:
+def _plots(subject: Subject, timeline: Timeline, findings: list[Finding]) -> dict[str, Markup]:
+    """The run over time, and each joint that strays from its command."""
+    shown = as_shown(timeline, subject.settings)
+    told = None
+    astray = []
+    with suppress(LeftOut):
+        if timeline.robot.action == COMMANDED and len(timeline.kept) and (recording := subject.recording):
+            settings = subject.settings.following(recording.stated)
+            if told := commands_of(recording, timeline, settings):
+                following = Following.of(recording, timeline, settings)
+                astray = [following.names[joint] for joint in following.suspects[:3]]
+    plots = {
+        "plot": chart(timeline_figure(shown, findings, told), "The joints over time, with stages, seams and findings")
+    }
+    if told and astray:
+        plots["astray"] = chart(following_figure(shown, told, astray), "The action over the state")
+    return {"astray": Markup()} | plots
+
+
+def _picture(pixels: Pixels, alt: str) -> Markup:
+    return image(simplejpeg.encode_jpeg(pixels, 72, colorsubsampling="420"), alt)
+
+# %% ../../nbs/10_report/03_detail.ipynb #f0afb4bf
+def draw_run(subject: Subject) -> str:
+    """The HTML of a run's plot and pictures."""
+    if not (timeline := subject.timeline):
+        return ""
+    findings = [found for found in subject.findings if not found.get("shared")]
     kept = timeline.kept.tolist()
     shown = as_shown(timeline, subject.settings)
     overview = _spread(kept, 8)
@@ -180,7 +217,7 @@ def _drawing(subject: Subject, timeline: Timeline) -> Markup:
     seams = all_seams[:MOST_SEAMS]
     all_attempts = attempts(timeline)
     tried = [(_spread(undone, 4), _spread(followed, 4)) for undone, followed in all_attempts[:MOST_ATTEMPTS]]
-    showing = [evidence(timeline, found) for found in subject.findings]
+    showing = [evidence(timeline, found) for found in findings]
     around = [kept[at] for at in around_seams(timeline, seams)]
     wanted = list(chain(overview, around, *showing, *chain(*tried), *(gap.sides for gap in pauses)))
     jpegs = {camera: pictures_at(subject, timeline, wanted, camera) for camera in timeline.robot.cameras}
@@ -191,10 +228,12 @@ def _drawing(subject: Subject, timeline: Timeline) -> Markup:
 
     return render(
         "report/run.html",
-        plot=chart(timeline_figure(shown, subject.findings), "The joints over time, with stages, seams and findings"),
+        **_plots(subject, timeline, findings),
+        shared=[title(found["code"]) for found in subject.findings if found.get("shared")],
+        of_source=bool(subject.settings.source),
         cameras=list(jpegs),
         tiles=tiles,
-        findings=[(f, title(f["code"]), steps) for f, steps in zip(subject.findings, showing, strict=True)],
+        findings=[(f, title(f["code"]), steps) for f, steps in zip(findings, showing, strict=True)],
         overview=overview,
         seams=[
             (camera, seam_tiles(timeline, seam, jpegs[camera], camera, subject.settings))
@@ -208,50 +247,71 @@ def _drawing(subject: Subject, timeline: Timeline) -> Markup:
         unit="" if shown.robot.units == "unknown" else "°",
         more=len(all_seams) > MOST_SEAMS or len(all_attempts) > MOST_ATTEMPTS,
         by_older_script=subject.episode and subject.episode.by_older_script,
-        picture=lambda pixels, alt: image(simplejpeg.encode_jpeg(pixels, 72, colorsubsampling="420"), alt),
+        picture=_picture,
     )
 
+# %% ../../nbs/10_report/03_detail.ipynb #690246fd
+def draw_cuts(subject: Subject) -> str:
+    """The HTML of both sides of each undone stretch, from the main camera, and of what is gone."""
+    if not ((timeline := subject.timeline) and timeline.robot.cameras):
+        return ""
+    camera = timeline.robot.cameras[0]
+    kept = timeline.kept.tolist()
+    gone = {int(np.searchsorted(kept, undone[0])): _spread(undone, 5)[1:4] for undone, _ in attempts(timeline)}
+    gone = {seam: steps for seam, steps in gone.items() if 0 < seam < len(kept)}
+    around = [kept[at] for at in around_seams(timeline, list(gone))]
+    jpegs = pictures_at(subject, timeline, chain(around, *gone.values()), camera)
+    t = timeline.t - timeline.t[0]
+    cuts = [
+        seam_tiles(timeline, seam, jpegs, camera, subject.settings)
+        | {f"cut out, {t[step]:.1f} s": small_picture(jpegs[step], 130) for step in steps if step in jpegs}
+        for seam, steps in gone.items()
+        if kept[seam] in jpegs
+    ]
+    return render("report/cuts.html", cuts=cuts, picture=_picture)
+
 # %% ../../nbs/10_report/03_detail.ipynb #6f06ef94
-def draw(subject: Subject) -> str | Crash:
-    """The HTML of a run's plot and pictures. A damaged episode must not cost the whole report."""
+def draw(subject: Subject, how: Callable[[Subject], str] = draw_run) -> str | Crash:
+    """A drawing of a run. A damaged episode must not cost the whole report."""
     try:
-        if subject.episode:
-            return _drawing(subject, timeline_of(subject.episode))
-        if recording := subject.recording:
-            return _drawing(subject, make_timeline(recording, subject.settings, subject.decided.cuts))
+        return how(subject)
     except (LeftOut, OSError, ValueError) as error:
         return Crash(str(error))
-    return ""
 
-# %% ../../nbs/10_report/03_detail.ipynb #690246fd
-def drawings(dataset: Dataset, workers: int) -> dict[str, Markup | Crash]:
-    """The drawings of the worst runs, worst first. A run that has not changed is not drawn again."""
-    cache = dataset.path / REPORT / ".drawn"
-    for folder in (cache.parent, cache):  # Never the dataset's own: its drive may have been pulled.
-        folder.mkdir(exist_ok=True)
+# %% ../../nbs/10_report/03_detail.ipynb #13c16a2a
+def drawable(dataset: Dataset) -> list[str]:
+    """The runs that have something to show, worst first."""
+    rows = worst_first(reviewed(dataset))
+    return [row["run"] for row in rows if code_of(row) in (Code.OK, Code.CHECK, Code.TOO_FEW_STEPS)]
+
+# %% ../../nbs/10_report/03_detail.ipynb #fcf74610
+def kept_drawings(
+    dataset: Dataset, folder: str, how: Callable[[Subject], str], stems: Sequence[str], workers: int
+) -> dict[str, Markup | Crash]:
+    """One kind of drawing for each of these runs. A run that has not changed is not drawn again."""
+    cache = dataset.path / REPORT / folder
+    for one in (cache.parent, cache):  # Never the dataset's own: its drive may have been pulled.
+        one.mkdir(exist_ok=True)
     decided = decisions_by_run(read_decisions(dataset.path))
-    stems = [
-        row["run"]
-        for row in worst_first(reviewed(dataset))
-        if code_of(row) in (Code.OK, Code.CHECK, Code.TOO_FEW_STEPS)
-    ]
-    subjects = {
-        s: subject_of(dataset, s, decided.get(s, RunDecisions())) for s in stems[: dataset.settings.report_detail]
-    }
+    subjects = {stem: subject_of(dataset, stem, decided.get(stem, RunDecisions())) for stem in stems}
     for stale in set(listing(cache)) - {cache / subject.key for subject in subjects.values()}:
         stale.unlink()
     crashes = {}
-    with closing(run_all(draw, [s for s in subjects.values() if not (cache / s.key).exists()], workers)) as results:
+    lacking = [subject for subject in subjects.values() if not (cache / subject.key).exists()]
+    with closing(run_all(partial(draw, how=how), lacking, workers)) as results:
         for subject, html in results:
             if isinstance(html, Crash):
                 crashes[subject.key] = html
             else:
                 write_whole(cache / subject.key, html)
-    shown: dict[str, Markup | Crash] = {}
-    size = 0
-    for stem, subject in subjects.items():
-        drawing = crashes.get(subject.key) or Markup((cache / subject.key).read_text(encoding="utf-8"))
-        if (size := size + len(str(drawing))) > MOST_BYTES:
-            break
-        shown[stem] = drawing
-    return shown
+    return {
+        stem: crashes.get(subject.key) or Markup((cache / subject.key).read_text(encoding="utf-8"))
+        for stem, subject in subjects.items()
+    }
+
+# %% ../../nbs/10_report/03_detail.ipynb #9935e86a
+def drawings(dataset: Dataset, workers: int, taken: int = 0) -> dict[str, Markup | Crash]:
+    """The drawings of the worst runs, worst first, beside others that have `taken` so many bytes."""
+    drawn = kept_drawings(dataset, ".drawn", draw_run, drawable(dataset)[: dataset.settings.report_detail], workers)
+    sizes = taken + np.cumsum([len(str(drawing)) for drawing in drawn.values()])
+    return dict(list(drawn.items())[: np.searchsorted(sizes, MOST_BYTES, "right")])

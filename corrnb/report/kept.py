@@ -26,6 +26,7 @@ _UNDRAWN = "<!--undrawn-->"  # Marks a run that could not be drawn. The next rep
 def report_key(dataset: Dataset) -> str:
     """A digest of all that decides a report, apart from what the last build changed."""
     info = {name: value for name, value in dataset.info.items() if name not in ("changes", "command")}
+
     folders = [Path(verdict.__file__).parent, shipped("templates/report"), shipped("templates")]
     files = [dataset.path / REVIEW, *(path for folder in folders for path in listing(folder))]
     if comparison := info.get("comparison"):

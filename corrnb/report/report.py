@@ -21,10 +21,13 @@ from ..dataset.review import describe, read_decisions, review_command, reviewed
 from ..dataset.tallies import tallies
 from ..files import write_whole
 from ..pages import Section, render, save_page
+from ..reasons import own_trouble
 from . import charts, failures, robot, rounds
-from .detail import drawings
+from .advice import next_commands
+from .detail import draw_cuts, drawable, drawings, kept_drawings
 from .kept import report_key
-from .verdict import MEANINGS, code_of, concerns, title, verdict, worst_first
+from .sheet import MOST_ON_SHEET, draw_strip
+from .verdict import MEANINGS, code_of, concerns, notes, title, verdict, worst_first
 from ..workers.local import Crash, cores
 
 # %% ../../nbs/10_report/09_report.ipynb #12ab2bd1
@@ -36,6 +39,7 @@ def section(template: str, dataset: Dataset, **values: Any) -> Section:
         "rows": worst_first(index),
         "verdict": verdict(index, dataset.info),
         "title": title,
+        "trouble": own_trouble,
         "review": partial(review_command, dataset),
         "meaning": lambda row: MEANINGS.get(code_of(row), ""),
         "anchor": lambda stem: f"run-{digest_of(stem)[:12]}",
@@ -89,13 +93,29 @@ class Report:
 
     @cached_property
     def _drawings(self) -> dict[str, Markup | Crash]:
-        return drawings(self.source, self.workers)
+        taken = sum(len(str(drawing)) for each in (self._strips, self._cuts) for drawing in each.values())
+        return drawings(self.source, self.workers, taken)
+
+    @cached_property
+    def _strips(self) -> dict[str, Markup | Crash]:
+        stems = sorted(drawable(self.source)) if self.source.settings.robot.cameras else []
+        drawn = kept_drawings(
+            self.source, ".sheet", draw_strip, stems[:: -(-len(stems) // MOST_ON_SHEET) or 1], self.workers
+        )
+        return {stem: strip for stem, strip in drawn.items() if strip}
+
+    @cached_property
+    def _cuts(self) -> dict[str, Markup | Crash]:
+        episodes = self.source.episodes() if self.source.settings.cut_retries else []
+        stems = [one.stem for one in episodes if one.meta.get("excluded_windows") and one.stem in self.source.index]
+        return kept_drawings(self.source, ".cuts", draw_cuts, stems, self.workers)
 
     @cached_property
     def verdict(self) -> Section:
         """The verdict and what to look at first."""
         source = self.source
         episodes = source.episodes()
+        index = reviewed(source)
         return section(
             "verdict",
             source,
@@ -109,8 +129,17 @@ class Report:
                 for fates in episode.record.get("fates", {}).values()
             ),
             advice=slow_corrections(episodes, source.settings),
-            concerns=concerns(reviewed(source), source.info),
+            concerns=concerns(index, source.info),
+            notes=notes(index, source.info),
+            warned=next((row for row in worst_first(index) if row["used"] and own_trouble(row["findings"])), None),
         )
+
+    @cached_property
+    def sheet(self) -> Section:
+        """Three pictures of every episode, and both sides of every retry that was cut out."""
+        spaced = len(drawable(self.source)) > MOST_ON_SHEET
+        values = {"strips": self._strips, "cuts": self._cuts, "spaced": spaced}
+        return section("sheet", self.source, drawings=self._drawings, **values)
 
     @cached_property
     def dataset(self) -> Section:
@@ -135,7 +164,16 @@ class Report:
         """The worst runs in full."""
         return section("episodes", self.source, drawings=self._drawings, charts=charts)
 
+    @cached_property
+    def next(self) -> Section:
+        """The commands that follow the advice."""
+        source = self.source
+        index = reviewed(source)
+        retried = sum(f["code"] == "retried_grasp" for row in index.values() if row["used"] for f in row["findings"])
+        commands = list(next_commands(source, index, read_decisions(source.path)))
+        return section("next", source, commands=commands, retried=retried)
+
     def save(self) -> Path:
         """Write the page, and return its path."""
-        sections = [self.verdict, self.dataset, self.runs, self.episodes]
+        sections = [self.verdict, self.sheet, self.dataset, self.runs, self.episodes, self.next]
         return save_page(self.notebook.with_suffix(".html"), f"{self.source.name}: corrnb report", sections)

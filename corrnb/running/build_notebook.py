@@ -47,7 +47,7 @@ class BuildNotebook:
         self.report = Report(self.result.dataset, int(parameters.get("workers") or 0)) if wanted else None
 
     def section(self, name: str) -> Section | None:
-        """The report's `verdict`, `dataset`, `runs` or `episodes`; nothing when no report is wanted."""
+        """One of the report's sections; nothing when no report is wanted."""
         return getattr(self.report, name) if self.report else None
 
     def _export(self) -> str:

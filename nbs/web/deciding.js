@@ -122,6 +122,10 @@ class Deciding {
     this.send("decide", { run: this.run.run, action, note: this.note.value, ...(action === "cut" && this.range) });
   }
 
+  cutAsAdvised({ run }, { code, cut: [start, end] }) {
+    return this.send("decide", { run, action: "cut", note: code, start, end });
+  }
+
   /** Whether it was done. The answer's new stamp makes the page load again. */
   async send(question, details) {
     if (this.busy) return false;

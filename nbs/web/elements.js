@@ -79,4 +79,4 @@ const nameParts = (name, first, second) =>
 const still = (bitmap, label, caption) =>
   html("figure", {}, paint(html("canvas", { role: "img", "aria-label": label }), bitmap), html("figcaption", {}, caption));
 
-const toneOf = (finding) => (finding.accepted ? "plain" : finding.severity);
+const toneOf = (finding) => (finding.accepted || finding.severity === "note" ? "plain" : finding.severity);

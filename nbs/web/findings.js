@@ -1,8 +1,9 @@
 // The open run's findings, each with the pictures that show it.
 
 class Findings {
-  constructor(link, player) {
-    Object.assign(this, { link, player, run: null, strips: [] });
+  /** `onCut` hears a finding whose advised cut is to be made. */
+  constructor(link, player, onCut) {
+    Object.assign(this, { link, player, onCut, run: null, strips: [] });
     this.node = html("section", { "aria-label": "Findings" });
     this.illustrate = latest((overtaken) => this.fetchStills(overtaken));
   }
@@ -11,6 +12,15 @@ class Findings {
     const { player } = this;
     this.run = run;
     this.strips = run.findings.map(() => div("cx-sides"));
+    const cut = (finding) => {
+      const range = finding.cut.map((end) => +end.toFixed(2)).join(" to ");
+      const made = action(`Cut ${range} s`, "Make the cut that this finding advises", async () => {
+        made.disabled = true;
+        made.disabled = await this.onCut(run, finding);
+      });
+      made.disabled = finding.cutMade || Boolean(run.cutWarning);
+      return made;
+    };
     const item = (finding, at) =>
       div(
         "cx-finding",
@@ -19,6 +29,7 @@ class Findings {
           span(`cx-tag cx-${toneOf(finding)}`, at + 1),
           html("b", { class: "cx-grow" }, finding.title),
           player.reaches(finding) && button(`Go to ${seconds(finding.t)}`, "Move the cursor there", () => player.goTo(finding)),
+          finding.cut && cut(finding),
         ),
         this.strips[at],
         wrapping(finding.message),

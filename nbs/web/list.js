@@ -5,7 +5,7 @@ const ROW_HEIGHT = 26;
 const statusOf = (run) => (run.used ? "used" : run.reason === "rejected" ? "rejected" : "left out");
 const troubleOf = (run) => {
   const plain = run.used || run.reason === "rejected" || run.code === "CHECK";
-  return [plain ? "" : run.reason, run.fails, run.warnings].filter(Boolean).join(", ");
+  return [plain ? "" : run.reason, run.fails, run.warnings, run.notes && `(${run.notes})`].filter(Boolean).join(", ");
 };
 const COLUMNS = [
   { title: "Run", value: (run) => run.run },

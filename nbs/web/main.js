@@ -8,6 +8,7 @@ const KEY_HELP = [
   ["F", "finding"],
   ["V", "episode or raw"],
   ["C", "camera"],
+  ["G", "sheet"],
   ["I O", "ends of a cut"],
   ["+ −", "zoom"],
   ["Esc", "leave a field"],
@@ -27,7 +28,7 @@ function headline({ name, simulated, totals, verdict, runs }) {
 }
 
 /** What a key does, or nothing where it belongs to a field, a button or JupyterLab. */
-function keyAction(event, { root, list, player, deciding }) {
+function keyAction(event, { root, list, sheet, player, deciding }) {
   const { target, shiftKey } = event;
   const key = event.key.length === 1 ? event.key.toLowerCase() : event.key;
   if (event.ctrlKey || event.metaKey || event.altKey) return null;
@@ -36,6 +37,7 @@ function keyAction(event, { root, list, player, deciding }) {
   if (target === list.filter) return runKeys[key];
   if (target.matches("input, select") && target !== player.slider) return null;
   if (key === " " && target.matches("button")) return null;
+  if (key === "g") return () => sheet.toggle();
   if (!player.view) return runKeys[key];
   const [stride, direction] = shiftKey ? [Math.round(player.view.fps), -1] : [1, 1];
   return {
@@ -71,7 +73,8 @@ function render({ model, el }) {
   const trimming = new Trimming(link, player, () => deciding.preview());
   const deciding = new Deciding(link, player, () => trimming.values);
   const building = new Building(link, () => trimming.values);
-  const findings = new Findings(link, player);
+  const findings = new Findings(link, player, (run, finding) => deciding.cutAsAdvised(run, finding));
+  const sheet = new Sheet(link, (run) => list.choose(run));
 
   const loadRun = latest(async (overtaken) => {
     const run = await link.ask("details", { run: list.chosen });
@@ -92,16 +95,19 @@ function render({ model, el }) {
     stamp = answer.stamp;
     if (answer.error) return void put(notices, note("fail", answer.error));
     overview = answer;
-    put(header, headline(overview), trimming.changes, building.button, button("Reload", "Read the dataset again", loadOverview));
-    const inferred = overview.inferred.map((sentence) => div("", sentence));
+    put(header, headline(overview), trimming.changes, sheet.button, building.button, button("Reload", "Read the dataset again", loadOverview));
+    const folded = (title, sentences) =>
+      sentences.length > 0 && html("details", { class: "cx-hint" }, html("summary", {}, title), sentences.map((one) => div("", one)));
     put(
       notices,
       overview.notices.map((text) => note("warn", text)),
-      inferred.length > 0 && html("details", { class: "cx-hint" }, html("summary", {}, "What was inferred"), inferred),
+      folded(`${counted(overview.notes.length, "note")} on the dataset`, overview.notes),
+      folded("What was inferred", overview.inferred),
     );
     if (overview.building) building.follow();
     trimming.load(overview);
     list.setRuns(overview.runs);
+    sheet.setRuns(overview.runs);
     const [first] = overview.runs;
     if (overview.runs.some((run) => run.run === list.chosen)) loadRun();
     else if (first) list.choose(first.run);
@@ -118,7 +124,7 @@ function render({ model, el }) {
       "data-lm-suppress-shortcuts": "true", // Or a letter would change the notebook's cell.
       onpointerenter: () => overview && link.ask("stamp"),
       onkeydown: (event) => {
-        const act = keyAction(event, { root, list, player, deciding });
+        const act = keyAction(event, { root, list, sheet, player, deciding });
         if (!act) return;
         event.preventDefault();
         event.stopPropagation();
@@ -129,6 +135,7 @@ function render({ model, el }) {
     waiting,
     notices,
     building.node,
+    sheet.node,
     div("cx-top", list.node, player.screen, player.controls, deciding.node),
     div("cx-panels", findings.node, trimming.node),
     div("cx-help", KEY_HELP.map(([keys, what]) => span("", keys.split(" ").map((key) => html("kbd", {}, key)), what))),

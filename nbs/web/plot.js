@@ -114,7 +114,7 @@ class Plot {
     const { view, look, raw, findings, cuts, tried } = this.scene;
     const { joints } = view;
     let [low, high] = [Infinity, -Infinity];
-    for (const column of joints) for (const value of column) [low, high] = [Math.min(low, value), Math.max(high, value)];
+    for (const column of [...joints, ...view.told]) for (const value of column) [low, high] = [Math.min(low, value), Math.max(high, value)];
     const margin = (high - low || 1) * 0.08;
     [low, high] = [low - margin, high + margin];
 
@@ -130,6 +130,8 @@ class Plot {
       const label = html("span", { class: "cx-label", title: view.gripperNames[at] }, view.grippers.length > 1 ? `closed ${at + 1}` : "closed");
       return div("cx-band", label, drawing(-1, 1, svg("path", { class: "cx-filled", d: outline })));
     };
+    const joint = (name) => (column, at) =>
+      svg("path", { class: name, d: curve(column, from, to), stroke: look.joints[at % look.joints.length] });
     const fate = (code) => look.fates[code][1];
     const inSight = (step) => step >= from && step < to;
     const height = (value) => `top:${(100 * (high - value)) / (high - low)}%`;
@@ -153,7 +155,8 @@ class Plot {
         drawing(
           -high,
           high - low,
-          joints.map((column, at) => svg("path", { d: curve(column, from, to), stroke: look.joints[at % look.joints.length] })),
+          joints.map(joint(false)),
+          view.told.map(joint("cx-told")),
         ),
         cuts.map(range),
         (view.seams ?? []).filter(inSight).map((step) => mark("cx-seam", this.left(raw ? step + 0.5 : step))),
@@ -185,6 +188,7 @@ class Plot {
       span(
         "cx-key",
         view.seams ? view.seams.length > 0 && span("", html("i", { class: "cx-seam-key" }), "seam") : "seams unknown",
+        view.told.length > 0 && span("", html("i", { class: "cx-told-key" }), "action"),
         findings.length > 0 && span("", html("i", { class: "cx-seam-key cx-flag cx-warn" }), "finding"),
       ),
       span("cx-axis-title", raw ? "time in the run" : "time in the episode"),

@@ -1,6 +1,7 @@
 """The report, in a real browser."""
 
 import json
+import shlex
 import shutil
 
 import nbformat
@@ -52,6 +53,7 @@ def test_the_page_in_a_browser(reported):
         assert page.locator(".note").first.inner_text().startswith("Look before you train.")
         assert page.locator("h2").all_inner_texts() == [
             "Look at these first",
+            "All episodes at a glance",
             "Is it getting better?",
             "Where does it fail?",
             "Where the recorded time went",
@@ -60,6 +62,7 @@ def test_the_page_in_a_browser(reported):
             "Your decisions",
             "Runs, worst first",
             "Episodes, worst first",
+            "What to do next",
         ]
         assert [title.split("\n")[0] for title in page.locator("h3").all_text_contents()] == [
             "pi05_unlogged",
@@ -68,7 +71,9 @@ def test_the_page_in_a_browser(reported):
         ]
         text = page.locator("main").text_content()
         assert NOTE in text and "outcome=<i>dropped</i>" in text and "creep_threshold" in text and "import " not in text
-        assert page.locator("script, i, pre").count() == 0
+        assert page.locator("script, i, pre:not(.commands)").count() == 0
+        assert page.locator(".sheet img").count() == 3 and page.locator(".sheet .tag.fail").count() == 1
+        assert shlex.split(page.locator(".commands").inner_text())[4:6] == ["--reject", HOSTILE]
         assert page.evaluate("[...document.images].every(image => image.alt && image.naturalWidth > 0)")
         first = page.locator("ol li:has(a)").first
         assert first.inner_text().startswith("A rewind is missing from the log (1 run left out): pi05_unlogged")
@@ -139,7 +144,8 @@ def test_an_unchanged_report_is_renewed_without_a_kernel_and_is_what_a_kernel_wo
     (again.report.parent / ".charts").unlink()
     fresh = Report(again.dataset, workers=1)
     assert fresh.save().read_text() == page
-    assert sections == [one._repr_html_() for one in (fresh.verdict, fresh.dataset, fresh.runs, fresh.episodes)]
+    names = ("verdict", "sheet", "dataset", "runs", "episodes", "next")
+    assert sections == [getattr(fresh, name)._repr_html_() for name in names]
 
     for spoilt in (page[:-100], page.replace("<h3>", "<!--undrawn--><h3>")):
         again.report.write_text(spoilt)

@@ -21,13 +21,13 @@ def episode(back=20, misses=True, grasps=((5.5, 8.5),), reach=None):
     """The arm comes in 10° beside the block, backs away to `back`, and comes in again."""
     reach = path((0, -20), (2, 60), (3, 60), (4, back), (5.3, 60), (6, 60), (8, -30)) if reach is None else reach
     aside = path((1.1, 0), (2, 10), (3, 10), (4, 0))
-    closed = MISS * misses + sum((T > start) & (T < end) for start, end in grasps)
+    closed = MISS * misses + sum((start < T) & (end > T) for start, end in grasps)
     return np.column_stack([reach, aside, reach / 2, 0 * T + 30, 0 * T, 60 - 55.0 * closed])
 
 
 def cut(action, knocked=False, taken_over=None, cameras=("front",), **options):
     state = np.vstack([action[:2], action[:-2]])
-    more = {} if taken_over is None else {layout.INTERVENTION: T > taken_over}
+    more = {} if taken_over is None else {layout.INTERVENTION: taken_over < T}
     columns = {layout.STATE: state, layout.ACTION: action, **more}
     root = write_lerobot("theirs", episodes=1, cameras=cameras, columns=lambda _: columns)
 

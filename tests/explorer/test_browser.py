@@ -16,6 +16,7 @@ import pytest
 from arms import two_arms
 from lab import explorer_page, jupyter_lab, run_all
 from lerobot_data import ROWS
+from lerobot_faults import with_a_hole
 from playwright.sync_api import expect
 from support import REWIND, ROOT, barcode, write_run
 
@@ -267,7 +268,7 @@ def test_trying_deciding_saving_and_building_need_no_terminal(lab):
 
     assert sum(row.get("steps", 0) for row in build_by_button(lab).values()) == promised < before_the_cut
     expect(lab.ui.locator(".cx-header")).to_contain_text(f"{promised} steps")
-    expect(lab.ui.locator(".cx-notices")).to_be_empty()
+    expect(lab.ui.locator(".cx-notices")).not_to_contain_text("interrupted")
 
     (lab.folder / "settings.ini").write_text(SETTINGS)
     press(lab, "Undo")
@@ -306,7 +307,7 @@ def test_a_reload_finds_the_build_and_reset_reaches_the_file_after_it(lab):
         run_all(lab.page)
         expect(lab.page.locator(".cx:not(.old)").get_by_role("progressbar")).to_be_visible()
         expect(lab.ui.get_by_role("button", name="Build", exact=True)).to_be_disabled()
-        expect(lab.ui.locator(".cx-notices")).to_be_empty()
+        expect(lab.ui.locator(".cx-notices")).not_to_contain_text("interrupted")
     expect(lab.ui.locator(".cx-building")).to_contain_text("The build is done.")
     expect(row).to_have_text(["creep_threshold", "0.3was 2.0", "default"])
     expect(lab.ui.locator(".cx-header")).to_contain_text("Build changes creep_threshold")
@@ -414,6 +415,25 @@ def test_a_source_in_the_browser(lab, other, tmp_path):
     expect(ui.get_by_label("Findings", exact=True)).to_contain_text("That held for the last build alone")
     assert "You rejected" not in ui.inner_text()
     lab.page.screenshot(path=tmp_path / "source.png")
+
+
+def test_the_sheet_leads_to_a_run_whose_advised_cut_takes_one_click(lab, other, tmp_path):
+    corrnb.check(with_a_hole(tmp_path / "theirs"), **other)
+    press(lab, "Reload")
+    ui = lab.ui
+    expect(ui.locator(".cx-list")).to_contain_text("2 runs")
+    choose(lab, "episode_000000", "Episode")
+    expect(ui.locator(".cx-area .cx-told")).to_have_count(5)
+    lab.page.keyboard.press("g")
+    expect(ui.locator(".cx-sheet canvas")).to_have_count(2)
+    ui.locator(".cx-sheet button").last.click()
+    advised = ui.locator(".cx-finding").get_by_role("button", name=re.compile("^Cut "))
+    advised.dblclick()
+    expect(ui.locator(".cx-decision")).to_contain_text("not_finite")
+    expect(advised).to_be_disabled()
+    lab.page.screenshot(path=tmp_path / "sheet.png")
+    press(lab, "Sheet")
+    assert len(decisions(lab, "episode_000001")) == 1 and corrnb.build(**other).totals["episodes"] == 2
 
 
 def test_the_explorer_opens_on_the_worst_run_and_shows_what_deciding_needs(lab, other, tmp_path):
