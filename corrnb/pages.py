@@ -86,8 +86,11 @@ def new_figure(width: float, height: float) -> "Figure":
 # %% ../nbs/01_base/11_pages.ipynb #fda5cc03
 def png(figure: "Figure") -> bytes:
     """The figure as a PNG file."""
+    from matplotlib.backends.backend_agg import FigureCanvasAgg
+
     buffer = io.BytesIO()
-    figure.savefig(buffer, format="png")
+    canvas: Any = FigureCanvasAgg(figure)
+    canvas.print_png(buffer)  # `savefig` would draw it twice.
     return buffer.getvalue()
 
 # %% ../nbs/01_base/11_pages.ipynb #9f3d282b

@@ -12,7 +12,7 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from statistics import NormalDist
+from statistics import NormalDist, fmean
 from typing import NamedTuple
 
 import numpy as np
@@ -158,7 +158,7 @@ class Difference:
     @cached_property
     def gain(self) -> float:
         """By how much the later round is better, for each run."""
-        return self.measure.good * float(np.mean(self.after) - np.mean(self.before))
+        return self.measure.good * (fmean(self.after) - fmean(self.before))
 
     @cached_property
     def spread(self) -> float:
@@ -171,7 +171,7 @@ class Difference:
         error = self.spread * math.sqrt(scarcity)
         return math.copysign(max(abs(self.gain) - scarcity / 2, 0) / error, self.gain) if error else 0
 
-    @property
+    @cached_property
     def room(self) -> float:
         """The largest true difference, in either direction, that the runs do not rule out."""
         error = math.sqrt(sum(np.var([*values, 0, 1]) / (len(values) + 2) for values in (self.before, self.after)))
@@ -179,7 +179,7 @@ class Difference:
         return abs(self.gain) + half_counts + _errors_below(1 - _CHANCE) * error
 
     def __str__(self) -> str:
-        before, after = (self.measure.form.format(np.mean(values)) for values in (self.before, self.after))
+        before, after = (self.measure.form.format(fmean(values)) for values in (self.before, self.after))
         return f"{self.measure.words} went from {before} to {after.split()[0]}"
 
 # %% ../../nbs/10_report/04_rounds.ipynb #52b1c1be
