@@ -7,27 +7,30 @@ BIN := $(VENV)/bin/
 DOCTOR := .venv-doctor/bin/lerobot-doctor
 INSTALL := $(BIN)python -m pip install --quiet -c constraints.txt
 
-.PHONY: run setup test test-source test-notebooks lab export examples bench bench-checks interop proof
+.PHONY: run setup test test-source test-notebooks test-programs lab export examples bench bench-checks interop proof
 
 run: $(VENV)/base
 	$(BIN)papermill nbs/build.ipynb -p dataset corr_v1
 
 setup: $(VENV)/all
 
-# mypy uses one core, so the notebooks run beside it.
+# Many tests wait for a browser or a process, so mypy and the notebooks run beside them.
 test: $(VENV)/all
-	$(MAKE) -j2 test-source test-notebooks
-	$(BIN)pytest --numprocesses auto --dist loadfile --no-loadscope-reorder
-
-test-source: $(VENV)/all
 	$(BIN)ruff check .
 	$(BIN)ruff format --check .
+	$(MAKE) -j3 test-source test-notebooks test-programs
+
+test-source: $(VENV)/all
 	$(BIN)mypy
 	$(BIN)lint-imports --no-cache
 	$(BIN)python tests/export_in_sync.py
 
+# One process, so that the libraries are imported and the examples are built only once.
 test-notebooks: $(VENV)/all
-	$(BIN)nbdev_test
+	$(BIN)nbdev_test --n-workers 1
+
+test-programs: $(VENV)/all
+	$(BIN)pytest --numprocesses auto --dist loadfile --no-loadscope-reorder
 
 lab: $(VENV)/lab
 	$(BIN)jupyter lab nbs/explore.ipynb --LabApp.news_url=None --LabApp.extension_manager=readonly \

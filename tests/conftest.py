@@ -32,19 +32,30 @@ if sys.platform == "linux":
     # Run as root, Chromium gives threads real-time priority. On two cores they can then starve each other for good.
     ctypes.CDLL(None).prctl(24, 23, 0, 0, 0)  # PR_CAPBSET_DROP, CAP_SYS_NICE: no child process may raise its priority.
 
-# Each core takes the next file when it is free. These take longest, so they go first and leave no core idle at the end.
+# Each core takes the next file when it is free. These take longest or mostly wait, so they go first, while mypy and the
+# notebooks can use what they leave, and no core is idle at the end.
 SLOWEST = (
     "audit/test_printed_commands.py",
     "explorer/test_browser.py",
+    "probe/test_hub.py",
+    "collect/test_drivers.py",
     "building/test_kills.py",
+    "collect/test_commands.py",
+    "export/test_clean.py",
     "commands/test_commands.py",
     "building/test_faults.py",
+    "probe/test_ways_in.py",
+    "vqa/test_models.py",
+    "vqa/test_audit.py",
+    "collect/test_proof.py",
+    "explorer/test_session.py",
     "building/test_identity.py",
     "audit/test_report.py",
-    "collect/test_commands.py",
-    "collect/test_proof.py",
-    "probe/test_ways_in.py",
     "building/test_cluster.py",
+    "vqa/test_dataset.py",
+    "probe/test_figures.py",
+    "vqa/test_encode.py",
+    "vqa/test_make.py",
 )
 
 
