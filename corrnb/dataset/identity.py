@@ -35,13 +35,10 @@ def fingerprint(path: Path) -> str | None:
             return "not a file"
         size = status.st_size
         samples = [(0, 2**15), *((size * n // 33, 2**12) for n in range(1, 33)), (size - 2**15, 2**15)]
+        read_whole = size <= (MAX_BYTES if path.suffix in (".csv", ".json", ".jsonl", ".npz") else 2**18)
         digest = hashlib.sha256(str(size).encode())
         with path.open("rb", buffering=0) as file:
-            for offset, length in (
-                [(0, -1)]
-                if size <= (2**18 if path.suffix not in (".csv", ".json", ".jsonl", ".npz") else MAX_BYTES)
-                else samples
-            ):
+            for offset, length in [(0, -1)] if read_whole else samples:
                 file.seek(offset)
                 digest.update(file.read(length))
         return digest.hexdigest()[:32]

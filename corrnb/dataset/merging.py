@@ -214,14 +214,11 @@ def _one_scale(ours: Range, theirs: Range) -> bool:
     margin = (wide_high - wide_low) / 10
     return high - low >= margin and low >= wide_low - 2 * margin and high <= wide_high + 2 * margin
 
-
-def _same_way(ours: Range, theirs: Range) -> bool:
-    return (ours[0] < ours[1]) == (theirs[0] < theirs[1])
-
 # %% ../../nbs/07_dataset/07_merging.ipynb #5e9cfd0a
 def _agree(ours: Column, theirs: Column) -> bool:
     if ours.ends and theirs.ends:
-        return _one_scale(ours.ends, theirs.ends) and _same_way(ours.ends, theirs.ends)
+        same_way = (ours.ends[0] < ours.ends[1]) == (theirs.ends[0] < theirs.ends[1])
+        return same_way and _one_scale(ours.ends, theirs.ends)
     return not (ours.unit and theirs.unit) or bool(set(ours.unit.split(" or ")) & set(theirs.unit.split(" or ")))
 
 # %% ../../nbs/07_dataset/07_merging.ipynb #bfb2112a

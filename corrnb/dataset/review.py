@@ -13,7 +13,6 @@ import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field, fields, replace
-from functools import cache
 from pathlib import Path
 from typing import Any, Literal, get_args
 
@@ -21,6 +20,7 @@ from .episode import FORMAT
 from .identity import digest_of, fingerprints, identity, known_identity, same_recording
 from .reader import REVIEW, Dataset, Row, dataset_folder
 from ..errors import Refusal, nearest
+from ..extras import validator
 from ..files import check_format, locked, nfc, write_json
 from ..reasons import Code, LeftOut, Reason
 from ..recording.layout import plain
@@ -47,13 +47,6 @@ class Decision:
 
     __pydantic_config__ = {"extra": "forbid", "allow_inf_nan": False}
 
-# %% ../../nbs/07_dataset/04_review.ipynb #58b34080
-@cache
-def _validator() -> Any:
-    from pydantic import TypeAdapter
-
-    return TypeAdapter(Decision)
-
 # %% ../../nbs/07_dataset/04_review.ipynb #39c501aa
 def _advice(entry: dict[str, Any], key: str) -> str:
     """What is wrong with this key of an entry."""
@@ -78,7 +71,7 @@ def _decision(entry: Any) -> Decision:
     if tidy["action"] != "cut":
         tidy |= {"start": None, "end": None}
     try:
-        made: Decision = _validator().validate_python(tidy)
+        made: Decision = validator(Decision).validate_python(tidy)
     except ValidationError as error:
         raise ValueError(_advice(entry, str(error.errors()[0]["loc"][0]))) from None
     if made.action == "cut" and (made.start is None or made.end is None or made.start >= made.end):
@@ -194,11 +187,12 @@ def decide(dataset: Dataset, run: str, action: str, note: str = "", start: float
     with changing_decisions(dataset.path) as decisions:
         if action == "cut":
             decision = Decision(run, "cut", note, *recorded_cut(run_span(dataset, run), start, end))
+        elif action == "accept":
+            decision = acceptance(dataset, run, note, decisions)
         else:
-            decision = (
-                acceptance(dataset, run, note, decisions) if action == "accept" else Decision(run, "reject", note)
-            )
-            decisions[:] = [d for d in decisions if d.run != run or d.action == "cut"]  # It replaces the last verdict.
+            decision = Decision(run, "reject", note)
+        if action != "cut":  # It replaces the last verdict.
+            decisions[:] = [d for d in decisions if d.run != run or d.action == "cut"]
         decisions.append(decision)
     return decision
 
@@ -207,9 +201,8 @@ def review_command(dataset: Dataset, *words: object) -> str:
     """`corrnb review` for this dataset, with these further words."""
     name = str(dataset.path)
     with suppress(Refusal):
-        if dataset_folder(dataset.name, load_settings(dataset.name)) == dataset.path and not dataset.name.startswith(
-            "-"
-        ):
+        found_by_name = dataset_folder(dataset.name, load_settings(dataset.name)) == dataset.path
+        if found_by_name and not dataset.name.startswith("-"):
             name = dataset.name
     return shlex.join(["corrnb", "review", "--dataset", name, *map(str, words)])
 
