@@ -81,14 +81,10 @@ def _write_weights(root: Path, pieces: Sequence[Piece], options: ExportOptions) 
     """Write the weights. Returns the shares that a sampler draws with them, and without."""
     flags = [piece.interventions() for piece in pieces]
     over = options.horizon if options.weigh == "targets" else 1
-    aim = options.intervention_share, options.before_takeover, over
-    weights = list(episode_weights(lambda: flags, pieces[0].source.fps, *aim))
-    with (root / WEIGHTS).open("wb") as file:
-        np.save(file, np.concatenate(weights))
-    weighted, plain = (
-        shares(lambda: flags, each, options.horizon) for each in (weights, (np.ones(len(f)) for f in flags))
-    )
-    return weighted, plain
+    weights = episode_weights(flags, pieces[0].source.fps, options.intervention_share, options.before_takeover, over)
+    np.save(root / WEIGHTS, np.concatenate(weights))
+    uniform = [np.ones(piece.steps) for piece in pieces]
+    return shares(flags, weights, options.horizon), shares(flags, uniform, options.horizon)
 
 # %% ../../nbs/12_export/08_exporting.ipynb #4d71f657
 def _horizon_long(plain: Shares, options: ExportOptions, fps: float) -> list[Finding]:

@@ -6,7 +6,7 @@
 __all__ = ['Episodes', 'AIMS', 'chunk_contents', 'Shares', 'shares', 'episode_weights', 'fraction', 'sampling_weights']
 
 # %% ../../nbs/12_export/04_weights.ipynb #11d76970
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,7 +17,7 @@ from ..errors import Refusal
 from ..lerobot.reader import LeRobot
 from ..recording.inference import INTERVENTIONS
 
-Episodes = Callable[[], Iterable[Bools]]  # Gives each episode's intervention flags, the same each time.
+Episodes = Sequence[Bools]  # Each one's intervention flags.
 AIMS = ("starts", "targets")
 
 # %% ../../nbs/12_export/04_weights.ipynb #ecae4aee
@@ -38,10 +38,10 @@ class Shares:
     padding: float  # Of their targets, the repeats past an episode's end.
 
 # %% ../../nbs/12_export/04_weights.ipynb #74688658
-def shares(episodes: Episodes, weights: Iterable[Floats], horizon: int) -> Shares:
+def shares(episodes: Episodes, weights: Sequence[Floats], horizon: int) -> Shares:
     """The shares that these weights give."""
     sums = np.zeros(4)
-    for flags, weight in zip(episodes(), weights, strict=True):
+    for flags, weight in zip(episodes, weights, strict=True):
         corrected, padding = chunk_contents(flags, horizon)
         sums += np.array([np.ones(len(flags)), flags, corrected / horizon, padding / horizon]) @ weight
     return Shares(*(sums[1:] / sums[0]).tolist())
@@ -71,17 +71,15 @@ def _factors(mass: Floats, share: float) -> Floats:
 # %% ../../nbs/12_export/04_weights.ipynb #a497015b
 def episode_weights(
     episodes: Episodes, fps: float, share: float, before_takeover: float, horizon: int = 1
-) -> Iterator[Floats]:
+) -> list[Floats]:
     """The weights of each episode's steps, with a mean of 1, for a `share` of the first `horizon` targets."""
-    steps = 0
+    steps = [(chunk_contents(flags, horizon)[0], _base(flags, round(fps), before_takeover)) for flags in episodes]
     mass = np.zeros(horizon + 1)
-    for flags in episodes():
-        steps += len(flags)
-        mass += np.bincount(chunk_contents(flags, horizon)[0], _base(flags, round(fps), before_takeover), horizon + 1)
+    for held, base in steps:
+        mass += np.bincount(held, base, horizon + 1)
     factors = _factors(mass, share)
-    factors *= steps / (factors @ mass)
-    for flags in episodes():
-        yield _base(flags, round(fps), before_takeover) * factors[chunk_contents(flags, horizon)[0]]
+    factors *= sum(map(len, episodes)) / (factors @ mass)
+    return [base * factors[held] for held, base in steps]
 
 # %% ../../nbs/12_export/04_weights.ipynb #c7f5d886
 def fraction(name: str, value: float) -> float:
@@ -110,4 +108,4 @@ def sampling_weights(
         flags = [dataset.columns(entry, [key])[key][:, 0] > 0 for entry in dataset.entries]
     else:
         flags = [np.zeros(max(entry.length, 0), bool) for entry in dataset.entries]
-    return np.concatenate(list(episode_weights(lambda: flags, dataset.fps, share, before, horizon)))
+    return np.concatenate(episode_weights(flags, dataset.fps, share, before, horizon))

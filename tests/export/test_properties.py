@@ -29,7 +29,7 @@ def test_crossing_counts_chunks_that_hold_an_action_across_a_seam(seams, horizon
 @given(st.lists(arrays(bool, st.integers(1, 12)), min_size=1, max_size=3), shares, shares)
 def test_weights_can_always_be_sampled(episodes, share, before):
     flags = np.concatenate(episodes)
-    weights = np.concatenate(list(episode_weights(lambda: episodes, 3, share, before)))
+    weights = np.concatenate(episode_weights(episodes, 3, share, before))
     assert (weights >= 0).all() and weights.mean() == pytest.approx(1)
     if before and 0 < flags.sum() < len(flags):
         assert weights[flags].sum() / weights.sum() == pytest.approx(share)
