@@ -94,7 +94,7 @@ def test_a_joint_that_stands_for_a_while_is_blocked(project):
 
 def test_a_short_overshoot_of_a_limit_is_only_noted(project):
     def overshoot(state, action):
-        action[:, 1] = np.interp(T, [3, 5, 5.7, 6.4, 8.4], [-30, 35, 50, 35, -30])
+        action[:, 1] = np.interp(T, [3, 4.8, 5.7, 6.6, 8.4], [-30, 35, 50, 35, -30])
         return follower(action).clip(max=[99, 30, 99, 99, 99, 99]), action
 
     result = check(overshoot)
