@@ -6,7 +6,7 @@ from tempfile import TemporaryDirectory
 from PIL import Image, ImageDraw, ImageFont
 
 from corrnb.collect import ScriptedOperator, SimulatedArm, collect
-from corrnb.collect.pilot import Input, View
+from corrnb.collect.operator import Input, View
 from corrnb.collect.screen import overlay
 from corrnb.pages import BLUE, GREY, ORANGE, PURPLE
 from corrnb.settings.values import Settings

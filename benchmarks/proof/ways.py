@@ -83,10 +83,13 @@ def successes(policy: SmallPolicy, seed: int, trials: int) -> int:
     The starts come from a stream that no run was collected from, and within a seed every policy gets the same ones.
     """
     worlds = [World(seed, trial, 1) for trial in range(trials)]
+    seen = {world: world.picture("top", SIZE) for world in worlds}
     for _ in range(10 * TRIAL_SECONDS // PLAY):
-        chunks = policy.act([world.picture("top", SIZE) for world in worlds], [world.state for world in worlds])
+        chunks = policy.act([seen[world] for world in worlds], [world.reading for world in worlds])
         for world, chunk in zip(worlds, chunks, strict=True):
-            for target in chunk[:PLAY]:
+            for step, target in enumerate(chunk[:PLAY], 1):
+                if step == PLAY:  # The camera is a step late, as it is while collecting.
+                    seen[world] = world.picture("top", SIZE)
                 if not world.done:
                     world.send(target)
                     world.advance(0.1)

@@ -56,7 +56,9 @@ def _same_pictures(thumbnails: Pixels, levels: float) -> list[tuple[int, int]]:
 def _is_freeze(clock: Floats, joints: NDArray[np.floating], settings: Settings) -> bool:
     """Whether steps that show one picture last long enough, and move far enough, for `frozen_camera`."""
     lasts = clock[-1] - clock[0] >= settings.frozen_time - 1e-9
-    return bool(lasts and np.ptp(joints, axis=0).max() > settings.frozen_motion)
+    # Every camera is a little late, so an arm that sets off after a rest has gone some way before it shows.
+    sets_off = np.ptp(joints[clock <= max(clock[-1] - 0.5, clock[0])], axis=0).max() < 1
+    return bool(lasts and np.ptp(joints, axis=0).max() > settings.frozen_motion and not sets_off)
 
 # %% ../../nbs/06_checks/06_camera.ipynb #791c3225
 def frozen_camera(timeline: Timeline, pairing: Pairing, thumbnails: Pixels, settings: Settings) -> list[Finding]:

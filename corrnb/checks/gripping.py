@@ -52,8 +52,11 @@ def grip_lost(recording: Recording, timeline: Timeline, settings: Settings) -> l
 def gripper_chatter(recording: Recording, grips: Grips, settings: Settings, cuts: Spans = ()) -> list[Finding]:
     """Bursts in which the command to a gripper or a finger flips."""
     bursts = []
-    for at, told in enumerate([*grips.told.T, *grips.fingers.T]):
-        flips = grips.times[swings(told, 0.4)]
+    commands = np.hstack([grips.told, grips.fingers])
+    way = np.abs(np.diff(commands, axis=0)).sum(axis=0)
+    for at in np.flatnonzero(way >= 0.4 * settings.chatter_flips).tolist():
+        if len(flips := grips.times[swings(commands[:, at], 0.4)]) < settings.chatter_flips:
+            continue
         flips = flips[usable(recording, flips, cuts)]
         for start, stop in stretches(np.diff(flips) <= settings.chatter_time):
             if (count := stop - start + 1) >= settings.chatter_flips:

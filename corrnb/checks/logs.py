@@ -86,7 +86,7 @@ def stages_missing(recording: Recording, cuts: Spans = ()) -> list[Finding]:
         if len(during) > 1 and usable(recording, during, cuts).any() and (stage_at(states, during) == MODEL).all():
             unmarked.append(max(start - recording.t0, 0))
     helped = recording.log.corrections_accepted and set(states.stages) <= {"model"}
-    if states.unmarked == ("",):
+    if states.blank_stages:
         cause = "Every stage in states.csv is blank"
     elif states.unmarked:
         cause = f"Rows of states.csv name {quoted(states.unmarked)}, but no row of the type 'stage' begins that"

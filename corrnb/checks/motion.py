@@ -131,6 +131,8 @@ def _by_cut(timeline: Timeline) -> Bools:
 # %% ../../nbs/06_checks/03_motion.ipynb #84ec8219
 def seam_jump(timeline: Timeline, settings: Settings) -> list[Finding]:
     """Seams across which the joints jump."""
+    if not len(timeline.seams):
+        return []
     jumps = np.where(_carries_on(timeline, settings.seam_jump_warn), 0, seam_jumps(timeline))
     times = timeline.t[timeline.seams[:, 1]] - timeline.t[0]
     by_cut = _by_cut(timeline)

@@ -9,6 +9,7 @@ __all__ = ['function_of', 'run_checks']
 import importlib
 import inspect
 from collections.abc import Callable
+from functools import cache
 from typing import Any, cast
 
 import numpy as np
@@ -26,11 +27,14 @@ _HOMES = {
     "pictures": ("camera", "scene"),
     "footage": ("readings",),
 }
+# These are asked for each check of each run.
+_module = cache(importlib.import_module)
+_signature = cache(inspect.signature)
 
 # %% ../../nbs/06_checks/09_running.ipynb #321cd402
 def function_of(check: Check) -> Callable[..., list[Finding]]:
     """The function of a check of one run."""
-    modules = (importlib.import_module(f"corrnb.checks.{name}") for name in _HOMES[check.needs])
+    modules = (_module(f"corrnb.checks.{name}") for name in _HOMES[check.needs])
     (function,) = (getattr(module, check.code) for module in modules if hasattr(module, check.code))
     return cast(Callable[..., list[Finding]], function)
 
@@ -64,7 +68,7 @@ def run_checks(needs: Needs, recording: Recording, **given: Any) -> list[Finding
     for check in CHECKS.values():
         if check.needs == needs and has[check.columns]:
             function = function_of(check)
-            found = function(**{name: given[name] for name in inspect.signature(function).parameters})
+            found = function(**{name: given[name] for name in _signature(function).parameters})
             found = [_advised(one, given["timeline"], given["settings"]) if "cut" in one else one for one in found]
             if check.cameras == "fixed" and robot.on_robot(given["camera"]):
                 found = [as_note(one) for one in found]

@@ -16,6 +16,9 @@ from typing import Any
 
 from .flags import command
 from ..errors import Refusal, counted
+from ..extras import require
+
+_HEADINGS = {"front": 180, "left": 270, "behind": 0, "right": 90}  # Which way a camera on each side of the arm looks.
 
 # %% ../../nbs/19_cli/05_collect.ipynb #64fe5fc2
 def _imported(name: str, option: str) -> Any:
@@ -43,7 +46,7 @@ def _cameras(pairs: Sequence[str]) -> dict[str, int | str]:
 # %% ../../nbs/19_cli/05_collect.ipynb #d350f728
 def _arm(robot: str, camera: Sequence[str], baud: int, limits: str, seed: int) -> Any:
     from corrnb import collect
-    from corrnb.collect.arm import joint_ranges
+    from corrnb.collect.arm import narrowed
 
     kind, _, place = robot.partition(":")
     serial = kind in ("mecharm", "mycobot") and place
@@ -59,35 +62,51 @@ def _arm(robot: str, camera: Sequence[str], baud: int, limits: str, seed: int) -
         if not isinstance(arm, collect.Arm):
             if not hasattr(arm, "action_features"):
                 raise Refusal(f"{place} returns a {type(arm).__name__}. Return a LeRobot Robot or a corrnb Arm.")
-            if not limits:
-                raise Refusal("A LeRobot robot does not say how far its joints may turn. Add --limits=LEAST:MOST.")
-            return collect.LeRobotArm(arm, limits)
+            return collect.LeRobotArm(arm, limits or None)
     else:
-        raise Refusal(f"There is no robot {robot!r}. Give sim, mecharm:PORT, mycobot:PORT or python:MODULE:FUNCTION.")
+        given = f"There is no robot {robot!r}." if robot else "No robot is named."
+        raise Refusal(
+            f"{given} Give --robot.type, or --robot with sim, mecharm:PORT, mycobot:PORT or python:MODULE:NAME."
+        )
     if limits:
-        arm.ranges = joint_ranges(limits, arm.robot).clip(*arm.ranges)
-        if (arm.ranges[0] == arm.ranges[1]).any():
-            raise Refusal(f"The joint limits {limits} lie outside the arm's own. They can only narrow those.")
+        arm.ranges = narrowed(arm.ranges, limits, arm.robot)
     return arm
+
+# %% ../../nbs/19_cli/05_collect.ipynb #52cbcd48
+def _with_hand(arm: Any, urdf: str, side: str) -> None:
+    if urdf:
+        require("sim", "mujoco")
+        from corrnb.simulation.kinematics import hand_of_urdf
+
+        if arm.unit != "degrees":
+            raise Refusal("A URDF needs joints in degrees. Pass --robot.use_degrees=true, or leave out --urdf.")
+        arm.hand = hand_of_urdf(urdf, arm.robot.joint_names)
+    if arm.hand:
+        arm.hand.heading = _HEADINGS[side]
 
 # %% ../../nbs/19_cli/05_collect.ipynb #461ee350
 @command(
-    {"collect.session:collect": "policy_name runs out task speed leap play patience segment settings"},
+    {"collect.session:collect": "policy_name runs out task fps speed leap play patience segment stand_still settings"},
+    camera_side={"choices": tuple(_HEADINGS)},
     operator={"choices": ("person", "scripted", "scripted-smooth")},
     camera={"metavar": "NAME=SOURCE"},
 )
 def collect(
-    robot: str,  # sim, mecharm:PORT, mycobot:PORT or python:MODULE:FUNCTION.
+    robot: str = "",  # sim, mecharm:PORT, mycobot:PORT or python:MODULE:FUNCTION. Or give LeRobot's --robot.type.
     policy: str = "",  # ws://HOST:PORT, python:MODULE:NAME or none; by default a flawed one for sim, else none.
     operator: str = "person",  # A script can operate sim, and makes 4 runs unless told otherwise.
     camera: Sequence[str] = (),  # The main one first; by default top=0.
     baud: int = 115200,  # Of a mechArm's or myCobot's port.
     limits: str = "",  # LEAST:MOST in degrees, once or for each joint. Write it as --limits=-90:90.
     seed: int = 0,  # For sim: the same seed gives the same runs.
+    urdf: str = "",  # The arm's model, with which the arrow keys move its fingertips.
+    camera_side: str = "front",  # On which side of the arm the main camera stands, for those keys.
+    others: Sequence[str] = (),
     **options: Any,
 ) -> int:
-    """run a policy on an arm, rewind and correct it, and record the runs"""
+    """run a policy on an arm, rewind and correct it, and record the runs; takes the flags of lerobot-rollout too"""
     from corrnb import collect
+    from corrnb.collect.rollout_flags import RolloutFlags
 
     if operator != "person" and robot != "sim":
         raise Refusal("A script can operate only --robot sim. Leave out --operator.")
@@ -98,7 +117,16 @@ def collect(
         if kind not in ("ws", "wss", "python", "none"):
             raise Refusal(f"There is no policy {policy!r}. Give ws://HOST:PORT, python:MODULE:NAME or none.")
         options["policy"] = _imported(name, "--policy") if kind == "python" else None if kind == "none" else policy
-    arm = _arm(robot, camera, baud, limits, seed)
+    theirs = RolloutFlags(others) if others else None
+    arm: Any = theirs and theirs.arm(limits)
+    if arm and robot:
+        raise Refusal("Both --robot and --robot.type name a robot. Give one.")
+    arm = arm or _arm(robot, camera, baud, limits, seed)
+    _with_hand(arm, urdf, camera_side)
+    more = theirs.options(arm) if theirs else {}
+    if "policy" in more and "policy" in options:
+        raise Refusal("Both --policy and --policy.path name a policy. Give one.")
+    options = more | options
     if operator != "person":
         script = collect.ScriptedOperator(arm, smooth=operator == "scripted-smooth")
         options |= {"operator": script, "real_time": False, "runs": options.get("runs") or 4}

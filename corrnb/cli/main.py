@@ -66,6 +66,15 @@ def _parser(words: Sequence[str]) -> argparse.ArgumentParser:
     _add(actions, [models.vqa_audit, models.vqa_make], words)
     return parser
 
+# %% ../../nbs/19_cli/06_main.ipynb #a32e82b6
+def _options(words: Sequence[str]) -> dict[str, Any]:
+    parser = _parser(words)
+    given, others = parser.parse_known_args(words)
+    theirs = any(word.startswith(("--robot.", "--teleop.", "--policy.", "--config_path")) for word in others)
+    if theirs and given.handler is collect.collect.handler:
+        return vars(given) | {"others": others}
+    return vars(parser.parse_args(words))
+
 # %% ../../nbs/19_cli/06_main.ipynb #c1835e1f
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit status."""
@@ -73,7 +82,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     words = sys.argv[1:] if arguments is None else arguments
-    options = vars(_parser(words).parse_args(words))
+    options = _options(words)
     warnings.formatwarning = lambda message, *_, **__: f"corrnb: warning: {message}\n"
     try:
         return int(options.pop("handler")(**options))

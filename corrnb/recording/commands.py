@@ -73,11 +73,14 @@ def swings(values: Floats, least: float) -> Ints:
     """Where each swing has first gone `least` from the turn before it. They alternate in direction."""
     found = []
     if len(values) and np.ptp(values) >= least:
-        low = high = values[0]
+        low = high = float(values[0])
         rising = None
         changes = np.flatnonzero(np.diff(values)) + 1
         for at, value in zip(changes.tolist(), values[changes].tolist(), strict=True):
-            low, high = min(low, value), max(high, value)
+            if value < low:
+                low = value
+            elif value > high:
+                high = value
             if (up := value - low >= least and not rising) or (high - value >= least and rising is not False):
                 rising = up
                 low = high = value

@@ -310,6 +310,10 @@ class Recorder(_Run):
         times = {"segment_start_ts": float(segment_start), "end_ts": self._now(ts)}
         self._rows.record(type="rewind", **times, finished=bool(finished), reason=reason)
 
+    def halt(self, reason: str, ts: float | None = None) -> None:
+        """The arm was made to hold still. The log says why, for people; a build passes over it."""
+        self._rows.record(type="halt", ts=self._now(ts), reason=reason)
+
     def correction(
         self,
         accepted: bool,

@@ -44,7 +44,8 @@ class States:
     stages: tuple[str, ...]
     failed_reads: int = 0
     unknown_events: dict[str, int] = field(default_factory=dict)  # Rows of other event types, counted.
-    unmarked: tuple[str, ...] = ()  # Stages that only other rows name, and "" if every stage row is blank.
+    unmarked: tuple[str, ...] = ()  # Stages that only other rows name.
+    blank_stages: bool = False  # Whether there are several stage rows, and no row names a stage.
     measured: Floats | None = None  # Readings × grippers, on the same scale. NaN where one was not read.
     command_times: Floats = field(default_factory=lambda: np.zeros(0))
     commands: Floats | None = None  # The joints' targets, in degrees.
@@ -143,12 +144,9 @@ class _Events:
             self.lines.append(line)
             self.kinds.append(_KINDS.index(kind))
 
-# %% ../../nbs/04_recording/03_signals.ipynb #520d8feb
-def _unmarked(events: _Events) -> tuple[str, ...]:
-    named = {events.words[cell] for cell in events.named} - {""}
-    if len(events.stages) > 1 and not named:
-        return ("",)
-    return tuple(stage for stage in STAGES[1:-1] if stage in named and stage not in events.stages)
+# %% ../../nbs/04_recording/03_signals.ipynb #914e0eab
+def _named_stages(events: _Events) -> set[str]:
+    return {events.words[cell] for cell in events.named} - {""}
 
 # %% ../../nbs/04_recording/03_signals.ipynb #5de87648
 def _gripper_command(table: Table, cell: str, words: Vocabulary, line: int) -> float:
@@ -224,6 +222,7 @@ def read_states(path: Path, settings: Settings) -> States:
         good &= (joints != value).any(axis=1)
     told = np.reshape(events.commands, (len(commands), len(events.ranges)))[commands]
     measured = np.array(events.measured).reshape(len(reads), -1)[reads][good] if events.measured else None
+    named = _named_stages(events)
     states = States(
         times=read_at[good],
         joints=in_degrees(joints[good], settings),
@@ -233,7 +232,8 @@ def read_states(path: Path, settings: Settings) -> States:
         stages=tuple(events.stages[at] for at in stages),
         failed_reads=int((~good).sum()),
         unknown_events=dict(sorted(events.unknown.items())),
-        unmarked=_unmarked(events),
+        unmarked=tuple(stage for stage in STAGES[1:-1] if stage in named and stage not in events.stages),
+        blank_stages=len(events.stages) > 1 and not named,
         measured=None if measured is None else robot.closedness(measured),
         command_times=targeted_at,
         commands=in_degrees(aimed, settings),

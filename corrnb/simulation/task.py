@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Floats
-from .world import BLOCK, BOX, World, joints_for
+from .world import BLOCK, BOX, World, aimed_at
 
 STRIDE = 0.012  # How far the fingertips move in a step of 0.1 s, in metres.
 Waypoint = tuple[Floats, float]  # Where the fingertips are, and whether the gripper is closed.
@@ -53,7 +53,7 @@ class FlawedPolicy:
 
     def __call__(self, observation: Mapping[str, Any]) -> Floats:
         world = self.world
-        state = np.array(observation["state"], float)
+        state = world.target
         if world.done:
             return np.tile(state, (10, 1))
         block = world.block
@@ -63,4 +63,4 @@ class FlawedPolicy:
             steps = list(takewhile(lambda step: not step[1], route(world.tip, False, block + (0, 0.06, 0))))
         else:
             steps = [(tip, 0.0) for tip in np.linspace(world.tip, block, 7)] + [(block, 1.0)] * 3
-        return np.array([np.append(joints_for(tip), closed) for tip, closed in steps[:10]])
+        return np.array([aimed_at(tip, closed) for tip, closed in steps[:10]])

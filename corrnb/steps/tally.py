@@ -14,7 +14,7 @@ from ..recording.run import Recording
 from ..settings.values import Settings
 from .interventions import GRACE, Intervention, attempt_end, driven, interventions, stage_spans
 
-NO_VERDICT = ("aborted", "stopped", "interrupted", "none")  # Outcomes that say nothing about the policy.
+NO_VERDICT = ("aborted", "stopped", "interrupted", "discarded", "none")  # Outcomes that say nothing about the policy.
 
 # %% ../../nbs/05_steps/04_tally.ipynb #0e3b9aad
 @dataclass(frozen=True)

@@ -3,17 +3,21 @@
 import json
 import os
 import pty
+import re
 import select
 import struct
+import subprocess
 import threading
 import time
 import tty
+from contextlib import contextmanager
 from types import SimpleNamespace
 
 import numpy as np
+from support import BIN
 
 from corrnb.collect import Arm, collect
-from corrnb.collect.pilot import GO, STOP
+from corrnb.collect.operator import GO, STOP
 from corrnb.recording.logs import read_log
 from corrnb.robot import Robot
 from corrnb.settings.values import Settings
@@ -124,6 +128,22 @@ def session(arm, policy, script, out, **options):
     )
 
 
+@contextmanager
+def collecting(folder, *words):
+    """The running command, and the address of its page."""
+    environment = os.environ | {"BROWSER": "true"}
+    words = [BIN / "corrnb", "collect", *words]
+    with subprocess.Popen(words, cwd=folder, env=environment, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            yield process, next(found[0] for line in process.stderr if (found := re.search(r"http://127\S+", line)))
+        finally:
+            process.kill()
+
+
+def outcomes(root):
+    return [json.loads(path.read_text())["outcome"] for path in sorted(root.glob("*/pi05_*.json"))]
+
+
 class Firmware:
     """Answers reads unless `silent`, and other commands if it `acknowledges`. `heard` has (command, data) pairs."""
 
@@ -134,6 +154,7 @@ class Firmware:
         self.angles = struct.pack(">6h", 1000, 2000, 3000, 0, 0, 0)
         self.acknowledges = acknowledges
         self.silent = self.closed = False
+        self.to_lose = 0  # Replies to reads.
         self.heard = []
         self.thread = threading.Thread(target=self.serve, daemon=True)
         self.thread.start()
@@ -155,7 +176,9 @@ class Firmware:
         if command == 0x22:
             self.angles = data[:12]
         reply = self.angles if command == 0x20 else b"\x01" if self.acknowledges else None
-        if reply and not self.silent:
+        if command == 0x20 and self.to_lose:
+            self.to_lose -= 1
+        elif reply and not self.silent:
             os.write(self.line, bytes([0xFE, 0xFE, len(reply) + 2, command, *reply, 0xFA]))
 
     def close(self):

@@ -1,45 +1,24 @@
 """`corrnb collect` as it is typed, with a real browser as the operator's screen."""
 
-import json
-import os
-import re
 import shlex
-import shutil
 import signal
 import subprocess
 import sys
 import time
-from contextlib import closing, contextmanager
+from contextlib import closing
 
 import numpy as np
 import pytest
-from playwright.sync_api import expect, sync_playwright
-from stand_ins import PATIENCE, Firmware
-from support import BIN, command, write_video
+from stand_ins import PATIENCE, Firmware, collecting, outcomes
+from support import command, write_video
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.sync.client import connect
 
 import corrnb
 from corrnb.cli.main import main
-from corrnb.collect.pilot import PAUSE, View
+from corrnb.collect.operator import PAUSE, View
 from corrnb.collect.screen import Screen
 from corrnb.robot import Robot
-
-
-@contextmanager
-def collecting(folder, *words):
-    """The running command, and the address of its page."""
-    environment = os.environ | {"BROWSER": "true"}
-    words = [BIN / "corrnb", "collect", *words]
-    with subprocess.Popen(words, cwd=folder, env=environment, stderr=subprocess.PIPE, text=True) as process:
-        try:
-            yield process, next(found[0] for line in process.stderr if (found := re.search(r"http://127\S+", line)))
-        finally:
-            process.kill()
-
-
-def outcomes(root):
-    return [json.loads(path.read_text())["outcome"] for path in sorted(root.glob("*/pi05_*.json"))]
 
 
 def test_scripted_runs_build_with_the_command_that_is_printed(tmp_path):
@@ -48,33 +27,6 @@ def test_scripted_runs_build_with_the_command_that_is_printed(tmp_path):
     built = command(*shlex.split(done.stdout.splitlines()[-1]), "--no-report", cwd=tmp_path)
     (row,) = corrnb.open_dataset(tmp_path / "outputs/datasets/sim").index.values()
     assert built.returncode == 0 and row["used"] and row["rewinds"] and row["correct_steps"] and not row["findings"]
-
-
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")
-def test_a_person_rewinds_puts_the_block_back_corrects_and_closes_the_window(tmp_path):
-    expect.set_options(timeout=PATIENCE * 1000)
-    with collecting(tmp_path, "--robot", "sim", "--segment", "60") as (process, address), sync_playwright() as driver:
-        flags = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
-        page = driver.chromium.launch(executable_path=shutil.which("chromium"), args=flags).new_page()
-        page.goto(address)
-
-        def press(key, part, text):
-            page.keyboard.press(key)
-            expect(page.locator(part).first).to_contain_text(text)
-
-        expect(page.locator("#message")).to_be_empty()
-        expect(page.locator("img")).to_have_count(2)
-        press("Enter", "#state", "gripper 1.0")
-        press("b", "figcaption", "% differs")
-        press("v", "figcaption", "nothing differs")
-        press("c", "#keys", "accept")
-        press("Shift+Q", "#state", "j0 0.5")
-        press(" ", "#mode", "Paused")
-        press("n", "#checks", "outcome=failure")
-        press("Enter", "#run", "pi05_sim_0002")
-        page.close()
-        assert process.wait(PATIENCE) == 0
-    assert outcomes(tmp_path / "outputs/runs/sim") == ["failure", "stopped"]
 
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGHUP])
@@ -110,13 +62,16 @@ def test_the_screen_takes_one_page_at_its_own_address_and_pauses_when_that_page_
             with pytest.raises(ConnectionClosed, match="Another page"), connect(address + "/socket", proxy=None) as two:
                 two.recv(PATIENCE)
             time.sleep(0.1)
-            assert screen(view) == [PAUSE]
+            assert "second tab" in screen(view)[0].why
+            assert screen(view) == [PAUSE] and "stopped showing" in screen(view)[0].why
 
 
 @pytest.mark.parametrize(
     "line, said",
     [
         ("--robot mecharm", "There is no robot"),
+        ("--runs 1", "No robot is named"),
+        ("--robot sim --urdf absent.urdf", "cannot be read as a URDF"),
         ("--robot mecharm:port --operator scripted", "only --robot sim"),
         ("--robot mecharm:port --camera top", "needs a name"),
         ("--robot sim --policy checkpoint", "There is no policy"),

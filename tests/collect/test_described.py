@@ -14,7 +14,7 @@ from corrnb.building.experience import experience
 from corrnb.building.forecast import forecast
 from corrnb.collect import LeRobotArm
 from corrnb.collect.announced import hold_against
-from corrnb.collect.pilot import GO
+from corrnb.collect.operator import GO
 from corrnb.dataset.tallies import tallies
 from corrnb.explorer.next_build import NextBuild, build_words
 from corrnb.export import export_dataset, sampling_weights

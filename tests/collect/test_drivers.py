@@ -1,7 +1,9 @@
 """The real pymycobot on a pseudo-terminal, a server that openpi's client talks to, and LeRobot's interface."""
 
+import re
 import struct
 import threading
+import time
 from contextlib import closing
 from dataclasses import replace
 from types import SimpleNamespace
@@ -17,7 +19,7 @@ from websockets.sync.server import serve
 import corrnb
 from corrnb.collect import LeRobotArm, MyCobotArm
 from corrnb.collect.openpi import OpenPiPolicy
-from corrnb.collect.pilot import GO
+from corrnb.collect.operator import GO
 
 READ, MOVE, GRIP, HALT, FRESH = 0x20, 0x22, 0x66, 0x29, 0x16
 
@@ -32,7 +34,9 @@ def server():
         for message in connection:
             state.requests.append(message)
             if state.troubles:
-                if state.troubles.pop() == "error":
+                if (trouble := state.troubles.pop()) == "hang":
+                    continue
+                if trouble == "error":
                     connection.send("Traceback (most recent call last):\nKeyError: 'wrist_image'\n")
                 return connection.close(1011)
             actions = onward(msgpack_numpy.unpackb(message)).astype(np.float32)
@@ -65,12 +69,29 @@ def test_a_server_s_description_is_held_against_the_arm_before_it_is_connected(s
     arm.connect = lambda clock: pytest.fail("The arm was connected.")
     server.metadata["description"] = replace(arm.robot.description, fps=30).to_json()
     with pytest.raises(corrnb.Refusal, match="Set fps = 30"):
-        session(arm, server.address, lambda person: iter([GO, "y"]), tmp_path)
-    (tmp_path / "settings.ini").write_text("[corrnb]\nfps = 30\n")
-    run = session(
-        ToyArm(), server.address, lambda person: iter([GO, "y"]), tmp_path, settings=tmp_path / "settings.ini"
-    )
+        session(arm, server.address, lambda person: iter([GO, "y"]), tmp_path, fps=10)
+    run = session(ToyArm(), server.address, lambda person: iter([GO, "y"]), tmp_path)
     assert run.result["policy"] == "pi05_round_1" and run.result["description"]["fps"] == 30
+
+
+def test_a_server_that_states_only_its_rate_and_columns_is_followed_or_refused(server, tmp_path):
+    server.metadata = {"fps": 25, "columns": list(ToyArm.robot.names)}
+    run = session(ToyArm(), server.address, lambda person: iter([GO, "y"]), tmp_path)
+    assert run.result["description"]["fps"] == 25 and re.fullmatch(r"127[\d.:]+ at [\d: -]+", run.result["policy"])
+    server.metadata["columns"].pop()
+    with pytest.raises(corrnb.Refusal, match="has 6 columns"):
+        session(ToyArm(), server.address, lambda person: iter([GO, "y"]), tmp_path)
+
+
+def test_a_server_that_hangs_once_is_asked_again(server, tmp_path):
+    def script(person):
+        server.troubles.append("hang")
+        yield from person.starts()
+        yield from person.until(lambda: "did not answer" in person.view.message)
+        yield from person.until(lambda: arm.events, GO)
+
+    arm = ToyArm()
+    session(arm, server.address, script, tmp_path, real_time=True, patience=0.3)
 
 
 def test_a_server_that_comes_back_with_another_policy_is_not_played(server):
@@ -129,19 +150,22 @@ def test_an_arm_moves_only_once_confirmed_and_its_gripper_stalls_no_reading(tmp_
     assert all(row[3] for row in run.rows if row[1] == "actual"), "No read failed."
 
 
-def test_a_stop_does_not_wait_for_a_read_that_is_failing(tmp_path, camera):
+def test_a_mecharm_gets_under_20_messages_a_second_and_lost_replies_leave_no_gap(tmp_path, camera):
     def script(person):
         yield from person.starts()
-        yield from person.until(lambda: firmware.of(MOVE))
+        yield from person.until(lambda: len(firmware.of(MOVE)) > 5)
+        firmware.to_lose = 2
+        yield from person.until(lambda: len(firmware.of(MOVE)) > 15)
+        assert person.view.mode == "model" and not firmware.to_lose
         firmware.silent = True
-        firmware.heard.clear()
-        yield from person.until(lambda: firmware.of(READ))
+        yield from person.until(lambda: "does not answer" in person.view.message and firmware.of(HALT))
 
     with closing(Firmware()) as firmware:
-        session(MyCobotArm(firmware.port, cameras=camera), onward, script, tmp_path, real_time=True)
+        began = time.monotonic()
+        run = session(MyCobotArm(firmware.port, cameras=camera), onward, script, tmp_path, real_time=True)
     commands = [command for command, _ in firmware.heard]
-    after = commands[commands.index(HALT) :]
-    assert READ in after and MOVE not in after, "pymycobot was still trying its read when the stop went out."
+    assert len(commands) < 20 * (time.monotonic() - began) and MOVE not in commands[commands.index(HALT) :][2:]
+    assert np.diff([float(row[0]) for row in run.rows if row[1] == "actual" and row[3]]).max() < 1
 
 
 def test_a_missing_port_or_camera_is_refused(tmp_path, camera):

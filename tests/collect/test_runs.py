@@ -9,7 +9,8 @@ from stand_ins import PATIENCE, Person, ToyArm, onward, session
 
 import corrnb
 from corrnb.collect import collect
-from corrnb.collect.pilot import CANCEL, GO, PAUSE, STOP
+from corrnb.collect.operator import CANCEL, GO, PAUSE, STOP
+from corrnb.collect.screen import overlay
 from corrnb.recording.run import read_run
 from corrnb.settings.values import Settings
 from corrnb.steps.timeline import make_timeline
@@ -29,7 +30,7 @@ def test_a_rewind_retraces_the_path_and_opens_the_gripper_where_it_closed(tmp_pa
         marks.append(len(arm.sent))
         yield "b"
         yield from person.until("wait")
-        assert np.array_equal(person.view.earlier["top"], person.view.pictures["top"])
+        assert overlay(person.view.pictures["top"], person.view.earlier["top"], 30)[1] == 0
 
     run = session(arm, grasping, script, tmp_path)
     there, back = np.split(arm.sent, marks)
@@ -75,7 +76,7 @@ def test_a_rewind_at_the_start_of_a_run_moves_nothing(tmp_path):
         (lambda chunk: np.vstack([chunk, chunk[-1] + 25]), "leaps by 25°"),
         (np.radians, "leaps"),
         (lambda chunk: {"action": chunk}, "'actions'"),
-        (lambda chunk: 1 // 0, "by zero"),
+        (lambda chunk: 1 // 0, "ZeroDivisionError: integer division"),
     ],
 )
 def test_no_row_of_a_bad_chunk_is_sent(tmp_path, answer, said):
