@@ -245,7 +245,12 @@ def _lag_fits(
 
 # %% ../../nbs/06_checks/06_camera.ipynb #5f7d54b2
 def camera_latency(
-    recording: Recording, timeline: Timeline, pairing: Pairing, thumbnails: Pixels, settings: Settings
+    recording: Recording,
+    timeline: Timeline,
+    pairing: Pairing,
+    thumbnails: Pixels,
+    settings: Settings,
+    camera: str = "top",
 ) -> list[Finding]:
     """Pictures that lag or lead the joints."""
     if not (fits := _lag_fits(recording, timeline, pairing, thumbnails, settings)):
@@ -260,7 +265,7 @@ def camera_latency(
         and 0 < best < len(_LAGS) - 1
         and all(half[best] > half[_NO_LAG] for half in halves)
     )
-    if not sure or abs(lag) <= settings.camera_latency_warn:
+    if not sure or abs(lag) <= settings.camera_latency_warn * (1.5 if timeline.robot.on_robot(camera) else 1):
         return []
     message = (
         f"Throughout the run the pictures are {abs(lag):.2f} s {'behind' if lag > 0 else 'ahead of'} the joints "
