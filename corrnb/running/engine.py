@@ -40,8 +40,9 @@ class _OwnKernel(AsyncKernelManager):
             await self.interrupt_kernel()
         await leaving
 
-# %% ../../nbs/18_running/02_engine.ipynb #2af25f0c
-KERNEL_OPTIONS: dict[str, Any] = {"kernel_manager_class": _OwnKernel, "extra_arguments": ["--log-level=ERROR"]}
+# %% ../../nbs/18_running/02_engine.ipynb #c09cb5af
+_ARGUMENTS = ["--log-level=ERROR", "--IPKernelApp.code_to_run=import atexit, logging; atexit.register(logging.disable)"]
+KERNEL_OPTIONS: dict[str, Any] = {"kernel_manager_class": _OwnKernel, "extra_arguments": _ARGUMENTS}
 
 # %% ../../nbs/18_running/02_engine.ipynb #92c723c1
 def save_notebook(notebook: Any, path: Path) -> None:

@@ -230,6 +230,35 @@ handlers["kernel_info_request"] = answer_and_linger
     assert "KeyboardInterrupt" not in capfd.readouterr().err
 
 
+def test_a_kernel_that_trips_over_its_own_closing_sockets_shows_no_traceback(project, capfd):
+    late = """
+def be_late(kernel):  # A closure, because the notebook's own names are cleared as the kernel leaves.
+    from pathlib import Path
+    from time import sleep
+
+    answer = kernel.control_handlers["shutdown_request"]
+
+    async def answer_and_trip(*message):
+        pipe = kernel.iopub_thread._event_pipe
+
+        def publish(*_):
+            while not pipe.closed:
+                sleep(0.01)
+            Path("tripped").touch()
+            pipe.send(b"")
+
+        await answer(*message)
+        kernel._publish_status = publish
+
+    kernel.control_handlers["shutdown_request"] = answer_and_trip
+
+be_late(get_ipython().kernel)
+"""
+    path = write_notebook(project.path / "late.ipynb", late)
+    papermill.execute_notebook(path, None, progress_bar=False, **KERNEL_OPTIONS)
+    assert (project.path / "tripped").exists() and "Traceback" not in capfd.readouterr().err
+
+
 def test_ctrl_c_still_interrupts_a_running_cell(project):
     code = "import time\ntry:\n    print('working', flush=True); time.sleep(60)\nfinally:\n    open('tidied', 'w')"
     words = [BIN / "papermill", write_notebook(project.path / "long.ipynb", code)]
