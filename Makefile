@@ -4,10 +4,11 @@ export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 # The tests start hundreds of processes, and without cached bytecode each takes twice as long to start.
 unexport PYTHONDONTWRITEBYTECODE
 BIN := $(VENV)/bin/
+LEROBOT := .venv-lerobot-v3
 DOCTOR := .venv-doctor/bin/lerobot-doctor
 INSTALL := $(BIN)python -m pip install --quiet -c constraints.txt
 
-.PHONY: run setup test test-source test-notebooks test-programs lab export examples bench bench-checks interop proof
+.PHONY: run setup test test-source test-notebooks test-programs test-lerobot lab export examples bench bench-checks interop proof
 
 run: $(VENV)/base
 	$(BIN)papermill nbs/build.ipynb -p dataset corr_v1
@@ -32,6 +33,10 @@ test-notebooks: $(VENV)/all
 test-programs: $(VENV)/all
 	$(BIN)pytest --numprocesses auto --dist loadfile --no-loadscope-reorder
 
+# LeRobot's own classes on simulated servos. LeRobot needs an environment of its own.
+test-lerobot: $(LEROBOT)/corrnb
+	$(LEROBOT)/bin/python -m pytest --confcutdir tests/hardware tests/hardware
+
 lab: $(VENV)/lab
 	$(BIN)jupyter lab nbs/explore.ipynb --LabApp.news_url=None --LabApp.extension_manager=readonly \
 		--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate
@@ -52,10 +57,11 @@ KIT ?= ../shared/kit
 SOURCE ?= $(wildcard $(KIT)/real/lerobot/*)
 
 bench: RUNS ?= $(wildcard $(KIT)/real/runs/pi05_so101_cube_0 $(KIT)/real/runs/pi05_so101_cube_1)
-bench: $(VENV)/all .venv-lerobot-v3/ready $(DOCTOR)
+bench: $(VENV)/all $(LEROBOT)/corrnb $(DOCTOR)
 	$(BIN)python benchmarks/build.py
 	$(BIN)python benchmarks/export.py $(RUNS) $(if $(SOURCE),--source "$(SOURCE)") \
-		--lerobot .venv-lerobot-v3/bin/python --doctor $(DOCTOR)
+		--lerobot $(LEROBOT)/bin/python --doctor $(DOCTOR)
+	$(LEROBOT)/bin/python benchmarks/collect.py
 	$(BIN)python benchmarks/viewing.py
 
 bench-checks: RUNS ?= $(wildcard $(KIT)/real/runs/pi05_so101_cube_1 $(KIT)/real/runs/pi05_droid_container)
@@ -95,6 +101,10 @@ $(VENV)/all: pyproject.toml constraints.txt | $(BIN)python
 $(DOCTOR):
 	$(PYTHON) -m venv .venv-doctor
 	.venv-doctor/bin/python -m pip install --quiet lerobot-doctor==0.2.0
+
+$(LEROBOT)/corrnb: $(LEROBOT)/ready pyproject.toml
+	$(LEROBOT)/bin/python -m pip install --quiet 'lerobot[feetech,openarms]==0.7.1' -e '.[collect,export,sim]' pytest
+	touch $@
 
 .venv-lerobot-%/ready: tests/interop/environment.sh
 	$< $* $(@D)

@@ -19,7 +19,7 @@ from websockets.sync.client import connect
 from corrnb.cli.main import main
 
 sys.path.append(str(Path(__file__).parents[1] / "tests/hardware"))
-from servos import Lenses, Servos, write_calibration  # noqa: E402
+from servos import Lenses, Servos, write_calibration
 
 SECONDS, STOPS = 30, 20
 
@@ -49,10 +49,11 @@ def operate(address, follower):
         times = np.array([when for when, _ in follower.goals[first:]])
         late = []
         for _ in range(STOPS):
+            time.sleep(np.random.default_rng(len(late)).uniform(0, 1 / 30))  # Anywhere between two ticks.
             pressed = time.monotonic()
             watch(0.4, "Space")
             late.append(follower.goals[-1][0] - pressed)
-            watch(1 + np.random.default_rng(len(late)).uniform(0, 0.1), "Enter")
+            watch(1, "Enter")
         print(f"Commands in a second: {(len(times) - 1) / np.ptp(times):.2f}")
         print(f"Longest gap: {30 * np.diff(times).max():.2f} ticks, in {SECONDS} s")
         print(f"The last command leaves at most {1000 * max(*late, 0):.0f} ms after the key, in {STOPS} stops")

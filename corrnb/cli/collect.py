@@ -141,4 +141,6 @@ def collect(
     if runs:
         dataset = "sim" if arm.simulated else "collected"
         print(f"To build:\n  corrnb build --dataset {dataset} --runs-root {shlex.quote(str(runs[0].parent))}")
+        if theirs:
+            print(f"Then, to train with LeRobot:\n  corrnb export --dataset {dataset} --format lerobot-v3")
     return 0

@@ -28,7 +28,7 @@ from ..recording.run import stated_result
 from ..report.verdict import MEANINGS
 from ..settings.values import Settings
 
-_WARNING = "The real arm will move. Clear its reach, and stay near its power switch."
+_WARNING = "The real arm will move.{} Clear its reach, and stay near its power switch."
 
 # %% ../../nbs/17_collect/19_between.ipynb #0b3576fc
 def check_run(run: Path, settings: Settings) -> tuple[bool, str]:
@@ -125,7 +125,8 @@ class Between(_Verdicts):
     def wait(self) -> str:
         """Wait until the operator starts a run, and return its first mode."""
         pilot = self.pilot
-        pilot.hold("" if pilot.rig.arm.simulated else _WARNING)
+        too = " So will the leader." if pilot.rig.leader and pilot.rig.leader.motorised else ""
+        pilot.hold("" if pilot.rig.arm.simulated else _WARNING.format(too))
         while True:
             keys = self._keys()
             for key in (key for key in pressed(pilot.tick("ready", keys)) if key in keys):

@@ -108,10 +108,15 @@ def obtainable(kind, model):
 
 
 def in_simulation(words):
-    """A `corrnb collect` of one run that needs no arm, camera, server or person. Its other options stay."""
+    """A `corrnb collect` of one run that needs no arm, camera, server or person. Its other options stay.
+
+    LeRobot's flags are tried in tests/hardware.
+    """
     theirs = ("--robot", "--policy", "--camera", "--runs")
     kept = [
-        word for before, word in zip(["", *words], words, strict=False) if before not in theirs and word not in theirs
+        word
+        for before, word in zip(["", *words], words, strict=False)
+        if before not in theirs and word not in theirs and not word.startswith(("--robot.", "--teleop.", "--policy."))
     ]
     return [
         *kept,

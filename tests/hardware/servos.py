@@ -1,4 +1,4 @@
-"""An SO-101's six Feetech servos on a pseudo-terminal, and its cameras. All of it is simulated, with a real arm's flaws."""
+"""An SO-101's six Feetech servos on a pseudo-terminal, and its cameras: simulated, with a real arm's flaws."""
 
 import json
 import os
@@ -36,7 +36,7 @@ def write_calibration(folder, name):
 
 
 class Servos:
-    """`goals` has the time and state of each target. The next `to_garble` replies are spoilt, and all while `silent`."""
+    """`goals` has each target with its time. The next `to_garble` replies are spoilt; none comes while `silent`."""
 
     def __init__(self, state=(0, 0, 0, 0, 0, 60), loaded=True):
         self.line, self.end = pty.openpty()

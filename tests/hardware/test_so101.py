@@ -153,7 +153,8 @@ def test_a_checkpoint_is_rewound_and_corrected_through_every_fault_and_the_run_t
     meta = built.dataset.episode(stem).meta
     assert row["used"] and row["rewinds"] and (meta["policy"], meta["fps"]) == ("act/000020", 30)
     assert "seam_jump" not in [found["code"] for found in row["findings"]]
-    assert main(["export", "--dataset", "corrected", "--with", str(trained / "demos"), "--out", "all"]) == 0
+    merging = ["export", "--dataset", "corrected", "--with", str(trained / "demos")]
+    assert main(merging) == 0 and main([*merging, "--format", "lerobot-v3", "--out", "all"]) == 0
     merged = LeRobotDataset("me/all", root="all")
     assert merged.num_episodes == 3 and len(merged.meta.camera_keys) == 2
     grips = np.array([merged.hf_dataset[name][:] for name in ("observation.state", "action")])[..., 5].min(axis=1)
