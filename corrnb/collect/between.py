@@ -8,8 +8,11 @@ __all__ = ['check_run', 'Between']
 # %% ../../nbs/17_collect/19_between.ipynb #0f562cfd
 import math
 from concurrent.futures import Executor
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
+
+import numpy as np
 
 from ..arrays import Floats
 from ..building.job import Job
@@ -17,7 +20,7 @@ from ..building.one_run import build_run
 from .arm import Halt
 from .operator import CANCEL, CORRECT, FAILURE, GO, HOME, REDO, SUCCESS, Recorded, pressed
 from .path import ENDINGS, Segment
-from .pilot import SAG, Pilot
+from .pilot import Pilot
 from ..dataset.identity import fingerprints
 from ..dataset.review import RunDecisions
 from ..errors import printable
@@ -28,6 +31,7 @@ from ..recording.run import stated_result
 from ..report.verdict import MEANINGS
 from ..settings.values import Settings
 
+_HOMING = 60.0  # Degrees a second. The straight way home is one that the arm has not taken before.
 _WARNING = "The real arm will move.{} Clear its reach, and stay near its power switch."
 
 # %% ../../nbs/17_collect/19_between.ipynb #0b3576fc
@@ -106,10 +110,11 @@ class Between(_Verdicts):
 
     def _go_home(self, home: Floats) -> None:
         pilot, message = self.pilot, self.pilot.message
+        gently = replace(pilot.limits, step=min(pilot.limits.step, _HOMING / pilot.rig.fps))
         try:
-            while not pilot.move(home) or pilot.limits.apart(pilot.sent, pilot.pose) > SAG:
+            while not (pilot.obeying and np.array_equal(pilot.sent, home)):
+                pilot.move(gently.toward(home, pilot.aim))
                 pilot.tick("home", {})
-            pilot.tick("home", {})
             pilot.message = message
         except Halt as halt:
             pilot.halted(halt)

@@ -50,7 +50,7 @@ def _trained_on(path: str) -> tuple[dict[str, Any], dict[str, Any]]:
 
 # %% ../../nbs/17_collect/16_checkpoint.ipynb #ab44e182
 def _misfit(statistics: Mapping[str, Any], arm: Arm) -> str:
-    if not {"min", "max"} <= statistics.keys():
+    if not all(np.shape(statistics.get(end)) == (len(arm.robot.names),) for end in ("min", "max")):
         return ""
     robot = arm.robot
     low, high = (np.asarray(statistics[end], float) for end in ("min", "max"))
@@ -109,7 +109,7 @@ class Checkpoint:
             if feature := wanted.get(renamed.get(key := layout.camera_key(camera), key)):
                 cameras[f"{camera}_image" if at else "image"] = key, (feature.shape[2], feature.shape[1])
         statistics: dict[str, Any] = next(
-            (step.stats for step in self._after.steps if getattr(step, "stats", None)), {}
+            (step.stats for step in self._before.steps if getattr(step, "stats", None)), {}
         )
         width = self._config.action_feature.shape[0]
         if width != len(arm.robot.names):
@@ -121,7 +121,7 @@ class Checkpoint:
                 f"It takes {quoted(wanted)}, and the arm has {quoted(arm.robot.cameras)}. --rename_map renames those"
             )
         else:
-            cause = _misfit(statistics.get(layout.ACTION, {}), arm)
+            cause = _misfit(statistics.get(layout.STATE, {}), arm)
         if cause:
             raise Refusal(f"{self.name} does not fit this arm, which was not moved. {cause}.")
         return cameras

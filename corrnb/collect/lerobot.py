@@ -76,13 +76,14 @@ class LeRobotArm(Arm):
     """`limits` narrow the robot's own, as `--limits` does. `gripper` overrules what one reads when open and closed."""
 
     actions = "commands"  # Its servos have no integral term, so even a joint rests short of its target.
+    keeps_target = True
 
     def __init__(self, robot: Any, limits: Any = None, gripper: Range = (100, 0)) -> None:
         motors = motors_of(robot)
         self.robot = _robot_of(robot, motors, (gripper[0], gripper[1]))
         self.ranges = _ranges_of(self.robot, motors, limits)
         self.unit = "scaled" if any(motors[name].unit == "scaled" for name in self.robot.joint_names) else "degrees"
-        self.keeps_target = not getattr(robot, "supports_command_hold", False)
+
         self._theirs = robot
         self._parts = parts_of(robot)
         self._bus = threading.RLock()
@@ -92,7 +93,7 @@ class LeRobotArm(Arm):
 
     def _take_cameras(self) -> None:
         for prefix, part in self._parts.items():
-            own = getattr(part, "cameras", {})
+            own = vars(part).get("cameras", {})
             names = {name: prefix + name if prefix + name in self.robot.cameras else name for name in own}
             taken = {name: camera for name, camera in own.items() if names[name] in self.robot.cameras}
             if taken:
@@ -133,7 +134,7 @@ class LeRobotArm(Arm):
             self._theirs.send_action(dict(zip(self.robot.names, target.tolist(), strict=True)))
 
     def hold(self) -> None:
-        if not self.keeps_target:
+        if getattr(self._theirs, "supports_command_hold", False):
             with _as_bus_fault(), self._bus:
                 self._theirs.hold()
 

@@ -6,6 +6,7 @@ import tracemalloc
 import numpy as np
 import pytest
 from stand_ins import PATIENCE, ToyArm, onward, session
+from support import codes
 
 from corrnb.collect import SimulatedArm, collect
 from corrnb.collect.arm import Leader
@@ -130,6 +131,26 @@ def test_a_long_run_keeps_no_whole_pictures(tmp_path):
     finally:
         tracemalloc.stop()
     assert used[1] - used[0] < 3e6  # Fifteen segments' pictures would be 14 MB.
+
+
+def test_the_way_home_is_slow_however_fast_the_arm_may_be(tmp_path):
+    arm = ToyArm()
+
+    def script(person):
+        yield from [GO, *[""] * 30, "n", ""]
+        arm.events.clear()
+        yield from ["h", ""]
+        yield from person.until("ready")
+
+    session(arm, onward, script, tmp_path, speed=300)
+    assert arm.state[0] == 10 and np.abs(np.diff(arm.sent, axis=0)).max() == pytest.approx(6)
+
+
+def test_a_pause_before_setting_off_is_no_frozen_camera(project):
+    script = ["c", *[""] * 10, "Q", *[""] * 25, GO, *[""] * 25, "y"]
+    arm = SimulatedArm(size=(160, 120), cameras=("top",), late=4)
+    session(arm, turning, lambda person: iter(script), project.runs)
+    assert "frozen_camera" not in codes(project.row("pi05_sim_0001", image_side=160))
 
 
 def test_two_collectors_never_share_a_run(tmp_path):
