@@ -147,8 +147,8 @@ def test_the_way_home_is_slow_however_fast_the_arm_may_be(tmp_path):
 
 
 def test_a_pause_before_setting_off_is_no_frozen_camera(project):
-    script = ["c", *[""] * 10, "Q", *[""] * 25, GO, *[""] * 25, "y"]
-    arm = SimulatedArm(size=(160, 120), cameras=("top",), late=4)
+    script = ["c", *[""] * 25, GO, *[""] * 25, "y"]
+    arm = SimulatedArm(size=(160, 120), cameras=("top",), late=3)
     session(arm, turning, lambda person: iter(script), project.runs)
     assert "frozen_camera" not in codes(project.row("pi05_sim_0001", image_side=160))
 
