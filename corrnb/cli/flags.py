@@ -11,6 +11,7 @@ import ast
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cache
 from importlib.resources import files
 from typing import Any
 
@@ -28,13 +29,17 @@ class Option:
     about: str
 
 # %% ../../nbs/19_cli/01_flags.ipynb #1ab1052d
+@cache
+def _parsed(module: str) -> tuple[str, ast.Module]:
+    text = files("corrnb").joinpath(module.replace(".", "/") + ".py").read_text("utf-8")
+    return text, ast.parse(text)
+
+# %% ../../nbs/19_cli/01_flags.ipynb #83c5645c
 def declared(place: str) -> dict[str, Option]:
     """The documented options of `module:name`, in the package corrnb."""
     module, name = place.split(":")
-    text = files("corrnb").joinpath(module.replace(".", "/") + ".py").read_text("utf-8")
-    (node,) = (
-        one for one in ast.parse(text).body if isinstance(one, ast.FunctionDef | ast.ClassDef) and one.name == name
-    )
+    text, tree = _parsed(module)
+    (node,) = (one for one in tree.body if isinstance(one, ast.FunctionDef | ast.ClassDef) and one.name == name)
     sentences = dict(re.findall(r"^ {4}(\w+): (.*(?:\n {8}.*)*)", ast.get_docstring(node) or "", re.MULTILINE))
     if isinstance(node, ast.ClassDef):
         found = [(ast.unparse(f.target), f.annotation, f.value) for f in node.body if isinstance(f, ast.AnnAssign)]

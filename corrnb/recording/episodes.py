@@ -203,7 +203,9 @@ def _without_fidgeting(signals: Floats, settings: Settings) -> Floats:
 # %% ../../nbs/04_recording/13_episodes.ipynb #10bb8edd
 def _filled(values: Floats) -> Floats:
     """A table in which what is not finite repeats its neighbour in time."""
-    return held(held(np.where(np.abs(values) < 1e30, values, np.nan), np.nan)[::-1], np.nan)[::-1]
+    if (finite := np.abs(values) < 1e30).all():
+        return values
+    return held(held(np.where(finite, values, np.nan), np.nan)[::-1], np.nan)[::-1]
 
 # %% ../../nbs/04_recording/13_episodes.ipynb #db598f58
 def _busy(signals: Floats, driving: Bools, settings: Settings) -> Bools:
