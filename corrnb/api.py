@@ -13,6 +13,7 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -31,6 +32,8 @@ from .running import summary
 from .running.plugin import OUR_ERROR
 from .settings.load import dataset_name, load_settings, misread_task, name_after, passed_over
 from .settings.values import DEFAULT_DATASET, Columns, Settings
+from .workers.forked import forked_map
+from .workers.local import cores
 
 if TYPE_CHECKING:
     from corrnb.export.cleaning import CleanResult
@@ -318,7 +321,9 @@ def check_tables(
     name = dataset or name_after(Path(source))
     loaded = load_settings(name, settings, source=located(source, videos=False), **values)
     opened = open_source(loaded, look=False)
-    index, shared = with_shared({run.name: _checked_table(run, opened.settings) for run in opened.runs})
+
+    rows = forked_map(partial(_checked_table, settings=opened.settings), opened.runs, loaded.workers or cores())
+    index, shared = with_shared({run.name: row for run, row in zip(opened.runs, rows, strict=True)})
     found = [*opened.about["findings"], *shared]
     failed = summary.failures(index, found)
     usable = sum(bool(row["used"]) for row in index.values())

@@ -6,6 +6,9 @@
 __all__ = ['check', 'clean', 'export', 'import_']
 
 # %% ../../nbs/19_cli/03_export.ipynb #15c4cf1a
+import atexit
+import gc
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -43,6 +46,9 @@ def check(
 ) -> int:
     """check a LeRobot dataset where it lies"""
     one_blas_thread()
+    if tables_only and "numpy" not in sys.modules:
+        gc.set_threshold(100_000)  # Collecting while the libraries load would take a tenth of this command's time.
+        atexit.register(gc.freeze)
     from corrnb import api
 
     if tables_only:
