@@ -136,9 +136,10 @@ def check(given):
     def quickest(*words):
         return min(measure(*words).wall for _ in range(3))
 
-    ours = quickest(CORRNB, "check", "--from", repeated(given.source, 4), "--tables-only")
-    theirs = f"lerobot-doctor, {quickest(given.doctor, 'check', 'theirs4'):.2f} s" if given.doctor else ""
-    row("`check --tables-only` of 4", f"{ours:.2f} s", theirs)
+    for count in (4, 100):
+        ours = quickest(CORRNB, "check", "--from", root := repeated(given.source, count), "--tables-only")
+        theirs = f"lerobot-doctor, {quickest(given.doctor, 'check', root):.2f} s" if given.doctor else ""
+        row(f"`check --tables-only` of {count}", f"{ours:.2f} s", theirs)
 
 
 def clean(given):
