@@ -47,7 +47,7 @@ def _stated(dataset: LeRobot, name: str, keys: list[str]) -> dict[str, Moments]:
     """What one file says of these features. Raises one of `_MALFORMED`."""
     text = read_text(dataset.root / name)
     rows: Any = (row for _, row in json_lines(text))
-    of_episodes = (row["stats"] for row in rows if row["episode_index"] in dataset.by_number)
+    of_episodes = (row["stats"] for row in rows if int(row["episode_index"]) in dataset.by_number)
     parts = [json.loads(text)] if name == layout.STATS else of_episodes
     found: dict[str, Moments] = {}
     for part in parts:
@@ -103,7 +103,7 @@ def _faults(dataset: LeRobot, look: Look) -> Iterator[str]:
         try:
             stated = _stated(dataset, name, numeric + cameras) if (dataset.root / name).exists() else {}
         except (OSError, *_MALFORMED):
-            yield f"{name} cannot be read"
+            yield f"{name} cannot be read as JSON with numbers for each feature"
             continue
         true = true or (_of_rows(dataset, numeric) if stated else {})
         misfits = [_misfit(dataset, key, stated[key], true[key]) for key in true if key in stated]
