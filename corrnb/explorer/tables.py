@@ -51,7 +51,9 @@ def run_records(dataset: Dataset, decisions: list[Decision]) -> list[dict[str, A
             "code": code_of(row).name,
             "fails": ", ".join(f["code"] for f in row["findings"] if f["severity"] == "fail"),
             "warnings": ", ".join(
-                f["code"] for f in row["findings"] + row.get("accepted", []) if f["severity"] == "warn"
+                f["code"]
+                for f in sorted(row["findings"] + row.get("accepted", []), key=lambda f: "shared" in f)
+                if f["severity"] == "warn"
             ),
             "open": len(own_trouble(row["findings"])),
             "notes": ", ".join(f["code"] for f in row["findings"] if f["severity"] == "note"),

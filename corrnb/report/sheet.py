@@ -24,17 +24,16 @@ MOST_ON_SHEET = 1000  # In a report. The explorer has any number.
 _SIDE = 144  # Of one picture.
 
 # %% ../../nbs/10_report/10_sheet.ipynb #2ae54022
-def grasp_step(closed: Floats, joints: Floats) -> int | None:
+def grasp_step(closed: Floats) -> int | None:
     """The step at which one of these grippers has closed on what it then carries; `None` if none closes."""
-    way = np.append(0, np.abs(np.diff(joints, axis=0)).max(axis=1, initial=0).cumsum())
     grasps = []
     for gripper in closed.T:
-        turns = swings(gripper, max(0.25 * np.ptp(gripper), 0.1)).tolist()
+        turns = swings(gripper, max(0.12 * np.ptp(gripper), 0.08)).tolist()
         for start, stop in zip(turns, [*turns[1:], len(gripper)], strict=False):
             if gripper[start] > gripper[start - 1]:
-                closing = np.pad(gripper[start:stop], (0, 4), "edge")
-                shut = start + int((closing[4:] < closing[:-4] + 0.01).argmax())
-                grasps.append((stop < len(gripper), way[stop - 1] - way[start], shut))
+                held = gripper[start:stop]
+                shut = start + int((held >= np.median(held) - 0.03).argmax())
+                grasps.append((stop < len(gripper), stop - start, shut))
     return max(grasps)[2] if grasps else None
 
 # %% ../../nbs/10_report/10_sheet.ipynb #6e106bc4
@@ -54,7 +53,7 @@ def sheet_strip(subject: Subject) -> bytes:
     timeline = subject.timeline
     if not (timeline and len(timeline.kept) and timeline.robot.cameras):
         return b""
-    grasp = grasp_step(_closedness(subject, timeline), np.nan_to_num(timeline.joints[timeline.kept].astype(float)))
+    grasp = grasp_step(_closedness(subject, timeline))
     steps = timeline.kept[[0, len(timeline.kept) // 2 if grasp is None else grasp, -1]].tolist()
     jpegs = pictures_at(subject, timeline, steps, timeline.robot.cameras[0])
     if jpegs.keys() < set(steps):

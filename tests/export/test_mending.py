@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 from lerobot_data import FPS, columns, frames_of, listed, origins, poses, rows_of, write_lerobot
 from lerobot_faults import FAULTS, FRONT, WRIST, brief, restate, retable, write_statistics
-from support import barcoded, codes, write_video
+from support import barcoded, codes, command, write_video
 
 import corrnb
 from corrnb.api import check_tables
@@ -169,6 +169,13 @@ def test_a_start_in_which_only_the_leader_fidgets_is_trimmed(project, lag):
 
     copy = corrnb.clean(write_lerobot("theirs", cameras=[], columns=fidgeting), "out", **QUIET).copy.path
     assert 150 - lag - FPS < origins(copy)[0][1] <= 150 - lag
+
+
+def test_the_tables_give_the_same_on_several_cores(project):
+    root = write_lerobot("theirs", episodes=24, cameras=[], columns=brief)
+    (root / "data/chunk-000/episode_000020.parquet").unlink()
+    done = command("corrnb", "check", "--from", root, "--tables-only", "--workers", "2", cwd=".")
+    assert (done.stdout.strip(), done.returncode, done.stderr) == (*check_tables(root, workers=1), "")
 
 
 def test_the_tables_alone_need_no_video_and_count_what_they_do_not_say(project):
