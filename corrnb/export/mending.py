@@ -6,6 +6,7 @@
 __all__ = ['loadable', 'as_declared', 'mended_info', 'repairs', 'left_behind']
 
 # %% ../../nbs/12_export/10_mending.ipynb #4c061d0a
+import json
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -34,7 +35,6 @@ def loadable(source: LeRobot, format: str) -> dict[str, Feature]:
 # %% ../../nbs/12_export/10_mending.ipynb #2abfbe58
 def as_declared(table: Any, features: Mapping[str, Feature]) -> Any:
     """The columns of a table that are features, stored as LeRobot expects those."""
-    stored_as = table.schema
     table = table.select([name for name in table.column_names if name in features])
     for at, name in enumerate(table.column_names):
         column, declared = table[at], features[name]
@@ -48,8 +48,10 @@ def as_declared(table: Any, features: Mapping[str, Feature]) -> Any:
             column = column.cast(kind, safe=False)
         if column.type != table[at].type:
             table = table.set_column(at, name, column)
-    # The metadata that Hugging Face keeps in a schema describes the columns as they were.
-    return table if table.schema.equals(stored_as) else table.replace_schema_metadata()
+    # A v2.1 loader knows a picture only by this note. The source's may lack it, or use words that are too new for it.
+    pictures = {name: {"_type": "Image"} for name, feature in features.items() if feature.dtype == "image"}
+    note = {b"huggingface": json.dumps({"info": {"features": pictures}})}
+    return table.replace_schema_metadata((table.schema.metadata or {}) | note)
 
 # %% ../../nbs/12_export/10_mending.ipynb #7044fe48
 def _of_video(stated: dict[str, Any], feature: Feature, contents: Contents, fps: float) -> dict[str, Any]:

@@ -84,6 +84,8 @@ def check_cleaned(name, arms):
     cleaned = corrnb.clean(name, f"{name}-clean", drop=[2], report=False, progress=False)
     assert cleaned.status == 0 and cleaned.copy.trimmed and cleaned.copy.copied == cleaned.copy.encoded == 2, cleaned
     in_lerobot("lerobot-v3", "cleaned.py", name, cleaned.copy.path)
+    older = corrnb.clean(name, f"{name}-older", format="lerobot-v2.1", report=False, progress=False)
+    in_lerobot("lerobot-v2.1", "mended.py", older.copy.path)
 
 
 def check_annotated():
