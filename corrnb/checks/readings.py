@@ -73,7 +73,8 @@ class Dropout:
 def _is_stride(joint: Floats, leaps: Floats, at: int) -> bool:
     """Whether a leap still goes the way of the motion around it, and at most a few times as far."""
     change = joint[at + 1] - joint[at]
-    beside = [joint[other + 1] - joint[other] for other in (at - 1, at + 1) if 0 <= other < len(leaps)]
+    before = at - 2 if at and abs(joint[at] - joint[at - 1]) <= 1 else at - 1
+    beside = [joint[other + 1] - joint[other] for other in (before, at + 1) if 0 <= other < len(leaps)]
     return any(abs(around) > 1 and -0.2 < change / around < 3.5 for around in (change - leaps[at], *beside))
 
 # %% ../../nbs/06_checks/04_readings.ipynb #9731c4eb
