@@ -17,6 +17,7 @@ import numpy as np
 from ..arrays import stretches
 from ..catalogue import CHECKS, CUT, REJECT, Check, Needs
 from ..reasons import Finding, as_note, softened
+from ..recording.columns import nameless
 from ..recording.run import Recording
 from ..settings.values import Settings
 from ..steps.timeline import Timeline
@@ -27,6 +28,8 @@ _HOMES = {
     "pictures": ("camera", "scene"),
     "footage": ("readings",),
 }
+_MOST_JOINTS = 14  # Of two arms.
+_OF_ALL_JOINTS = ("command_lag", "actions_copied")  # A few columns that are no joints do not mislead these.
 # These are asked for each check of each run.
 _module = cache(importlib.import_module)
 _signature = cache(inspect.signature)
@@ -61,8 +64,10 @@ def _advised(found: Finding, timeline: Timeline, settings: Settings) -> Finding:
 def run_checks(needs: Needs, recording: Recording, **given: Any) -> list[Finding]:
     """The findings of the checks with these needs. `given` has all that their functions may ask for, by name."""
     robot = recording.robot
-    has = {"any": True, "joints": robot.joint_names, "degrees": robot.joint_names, "grippers": robot.gripper_names}
+    arm = robot.joint_names and any(column.kind in ("joint", "position") for column in robot.description.state)
+    has = {"any": True, "joints": arm, "degrees": arm, "grippers": robot.gripper_names}
     unsure = {"joints": robot.guessed(), "degrees": robot.guessed(units=True) or robot.units == "unknown"}
+    mixed = needs == "steps" and robot.guessed() and sum(map(nameless, robot.joint_names)) > _MOST_JOINTS
     given["recording"] = recording
     findings = []
     for check in CHECKS.values():
@@ -70,7 +75,8 @@ def run_checks(needs: Needs, recording: Recording, **given: Any) -> list[Finding
             function = function_of(check)
             found = function(**{name: given[name] for name in _signature(function).parameters})
             found = [_advised(one, given["timeline"], given["settings"]) if "cut" in one else one for one in found]
-            if check.cameras == "fixed" and robot.on_robot(given["camera"]):
+            misread = mixed and check.columns != "any" and check.code not in _OF_ALL_JOINTS
+            if misread or (check.cameras == "fixed" and robot.on_robot(given["camera"])):
                 found = [as_note(one) for one in found]
             findings += softened(found) if unsure.get(check.columns) else found
     return findings

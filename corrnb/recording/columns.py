@@ -4,12 +4,13 @@
 
 # %% auto #0
 __all__ = ['SO_ARMS', 'LEROBOT_ARMS', 'words_of', 'kind_by_name', 'travels', 'keeps_to_its_ends', 'guess_kinds', 'nameless',
-           'likely_units', 'typical_range', 'held_open_at_high', 'open_end']
+           'with_speeds', 'likely_units', 'typical_range', 'held_open_at_high', 'open_end']
 
 # %% ../../nbs/04_recording/08_columns.ipynb #7100402c
 import math
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -111,6 +112,20 @@ def guess_kinds(names: Sequence[str], episodes: Sequence[Floats], robot_type: st
 def nameless(name: str) -> bool:
     """Whether a name only numbers its column."""
     return all(word.isdecimal() or word in _NAMELESS for word in words_of(name))
+
+# %% ../../nbs/04_recording/08_columns.ipynb #c6408d17
+def with_speeds(state: Sequence[Column], episodes: Sequence[Floats]) -> list[Column]:
+    """The columns of a state, in which a hand's pose that keeps to zero is a velocity."""
+    places = [at for at, column in enumerate(state) if column.kind == "position"]
+
+    def at_origin(hand: Floats) -> bool:
+        reach = np.linalg.norm(np.ptp(hand, axis=0))
+        centred = np.linalg.norm(hand.mean(axis=0)) < 0.05 * reach
+        return bool(centred and np.median(np.linalg.norm(hand, axis=1)) < 0.2 * reach)
+
+    if np.mean([at_origin(values[:, places]) for values in episodes]) < 0.8:
+        return list(state)
+    return [replace(column, kind="velocity") if column.kind in ("position", "rotation") else column for column in state]
 
 # %% ../../nbs/04_recording/08_columns.ipynb #7fca1b60
 def likely_units(joints: Sequence[Floats], robot_type: str = "") -> tuple[str, Basis]:

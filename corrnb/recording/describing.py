@@ -20,7 +20,7 @@ from ..errors import Refusal, nearest
 from ..lerobot import layout
 from ..lerobot.metadata import damaged, origins
 from ..lerobot.reader import LeRobot
-from .actions import Sample, driven_columns, with_modes
+from .actions import Sample, followers, mark_grippers, with_modes
 from corrnb.recording.columns import (
     LEROBOT_ARMS,
     guess_kinds,
@@ -30,6 +30,7 @@ from corrnb.recording.columns import (
     nameless,
     open_end,
     typical_range,
+    with_speeds,
 )
 from .mounts import seen_mount
 from ..robot import Column, Description, Kind, Mount
@@ -110,7 +111,7 @@ def _with_scales(state: list[Column], action: list[Column], poses: Sample, robot
 # %% ../../nbs/04_recording/11_describing.ipynb #d32806fa
 def _described_action(state: list[Column], action: list[Column], poses: Sample, settings: Settings) -> list[Column]:
     names = [[column.name for column in part] for part in (action, state)]
-    driven = driven_columns(state, action)
+    driven = followers(state, action, poses)
     for pair in (pair.split(":") for pair in settings.drives):
         if unknown := [(name, known) for name, known in zip(pair, names, strict=True) if name not in known]:
             raise Refusal(f"The dataset has no column {unknown[0][0]!r} for drives. {nearest(*unknown[0])}")
@@ -171,13 +172,16 @@ def describe_dataset(
     robot_type = dataset.info.robot_type
     stated = _stated_kinds([*names[0], *names[1]], settings)
     named = any(kind_by_name(name) in ("gripper", "finger") for part in names for name in part)
-    parts = []
+    parts: list[list[Column]] = []
     for own, other, values in zip(names, names[::-1], poses, strict=True):
         telling = other if len(other) == len(own) and all(map(nameless, own)) else own  # One side's names serve both.
-        guesses = zip(own, guess_kinds(telling, values, robot_type, named), strict=True)
+        guessed = guess_kinds(telling, values, robot_type, named)
+        guesses = zip(own, guessed if parts else with_speeds(guessed, values), strict=True)
         parts.append([_as_stated(replace(column, name=name), stated, settings) for name, column in guesses])
     state, action = parts
     action = _described_action(state, action, poses, settings)
+    if not named and not settings.grippers:
+        mark_grippers(state, action, poses)
     _with_scales(state, action, poses, robot_type)
     known = [mount for mount in settings.described.cameras if mount.seen] if settings.described else []
     if carried := _carried(dataset):

@@ -1,5 +1,8 @@
 """The checks of a LeRobot episode's tables, on an arm with a real servo's flaws."""
 
+import json
+from pathlib import Path
+
 import numpy as np
 import pytest
 from lerobot_data import FPS, NAMES, write_lerobot
@@ -8,6 +11,9 @@ from support import codes
 import corrnb
 from corrnb.dataset.review import decide
 from corrnb.lerobot import layout
+from corrnb.lerobot.reader import LeRobot
+from corrnb.recording.inference import infer_settings
+from corrnb.settings.values import Settings
 
 T = np.arange(12 * FPS) / FPS
 FINGERS = [f"hand.finger_{at}" for at in range(3)]
@@ -99,6 +105,70 @@ def test_a_short_overshoot_of_a_limit_is_only_noted(project):
 
     result = check(overshoot)
     assert codes(result.index["episode_000001"]) == {"joint_limit": "note"}
+
+
+def described(state, action, names=None, action_names=None):
+    """The findings of an episode with these columns, and their description."""
+    names = names or [f"motor_{at}" for at in range(state.shape[1])]
+    write_lerobot("theirs", episodes=1, cameras=(), columns=lambda _: {layout.STATE: state, layout.ACTION: action})
+    path = Path("theirs", layout.INFO)
+    info = json.loads(path.read_text()) | {"robot_type": None}
+    info["features"][layout.STATE]["names"] = names
+    info["features"][layout.ACTION]["names"] = action_names or names
+    path.write_text(json.dumps(info))
+    result = corrnb.check("theirs", report=False, progress=False)
+    return codes(result.index["episode_000000"]), infer_settings(LeRobot(Path("theirs")), Settings()).settings.described
+
+
+def test_a_switched_gripper_among_numbered_joints_is_no_joint(project):
+    action = leader(0)
+    action[:, 5] = np.where((T > 4) & (T < 9), 0, 130)
+    state = follower(action)
+    state[:, 5] = np.interp(T, [4.1, 4.2, 9.1, 9.2], [130, 60, 60, 130])
+    found, columns = described(np.roll(state, 3, axis=1), np.roll(action, 3, axis=1))
+    assert found == {} and [one.name for one in columns.state if one.kind == "gripper"] == ["motor_2"]
+
+
+def test_a_numbered_last_column_that_stalls_on_something_is_a_gripper(project):
+    action = leader(0)
+    action[:, 5] = np.interp(T, [0, 3, 4, 4.3, 7, 7.3], [30, 60, 60, 5, 5, 40])
+    found, columns = described(follower(action), action)
+    assert found == {} and columns.state[5].kind == "gripper"
+
+
+def test_a_leader_of_another_make_is_held_against_the_joints_that_follow_it(project):
+    state = np.insert(follower(leader(0)), 3, 2.0, axis=1)
+    state[:, 4] = state[:, 4].clip(max=18)
+    names = [*(f"joint_{at}" for at in range(6)), "gripper"]
+    found, columns = described(state, leader(0), names, ["base", "shoulder", "elbow", "wrist", "forearm", "gripper"])
+    assert [one.drives for one in columns.action] == [*names[:3], *names[4:]] and "joint_limit" in found
+
+
+@pytest.mark.parametrize("steps", [True, False])
+def test_a_hand_that_reports_its_steps_has_no_joints_to_jump(project, steps):
+    path = np.sin(T[:, None] * [1.6, 2.1, 2.6]) / 10
+    state = np.diff(path, axis=0, append=path[-1:]) if steps else path
+    state[100, 0] += 0.04
+    found, columns = described(state, np.roll(state, -2, axis=0), ["x", "y", "z"])
+    assert (columns.state[0].kind, bool(found)) == (("velocity", False) if steps else ("position", True))
+
+
+@pytest.mark.parametrize(("width", "severity"), [(14, "warn"), (20, "note")])
+def test_more_numbered_columns_than_two_arms_have_are_only_noted(project, width, severity):
+    action = 35 * np.sin(T[:, None] + np.arange(width))
+    state = np.roll(action, 3, axis=0)
+    state[100:102, 9] += 8
+    assert described(state[3:], action[3:])[0] == {"joint_dropout": severity}
+
+
+def test_a_swing_that_is_read_unevenly_is_no_dropout(project):
+    strides = [1.1, 2.1, 0, 4.1, 0.5, -0.5, -1.3, -2, 0, -6.1, -2.2, -0.8, 1.4, 1.8, 1.8]
+
+    def swing(state, action):
+        state[:, 1] = action[:, 1] = np.interp(np.arange(len(T)), 100 + np.arange(15), np.cumsum(strides))
+        return state, action
+
+    assert "joint_dropout" not in codes(check(swing).index["episode_000001"])
 
 
 def test_fine_work_is_not_nothing(project):
