@@ -286,6 +286,7 @@ class Metadata:
         self.features = {key: one for key, one in self.info.features.items() if key not in self.dropped + self.absent}
         self.cameras = [key for key in kinds if key in self.features]
         self.videos = [key for key in self.cameras if self.features[key].dtype == "video"]
+        self._found: dict[tuple[int, str], Path] = {}  # The files that are where they are stated to be.
         self.list_faults: list[Fault] = []  # Rows of the list of episodes that name none, found by `listed`.
 
     def _camera_named(self, name: str, keys: Collection[str]) -> str:
@@ -351,10 +352,12 @@ class Metadata:
 
     def path(self, entry: Entry, camera: str = "") -> Path:
         """The file with an episode's table, or one of its videos: where it is stated to be, or else usually is."""
+        if found := self._found.get((entry.number, camera)):
+            return found
         numbers = self.file_numbers(entry, camera)
         stated = filled(self.templates(camera)[0], camera, numbers)
         if stated and not _leads_out(stated) and os.path.lexists(path := self.root / stated):
-            return path
+            return self._found.setdefault((entry.number, camera), path)
         tried = [{"chunk_index": numbers.get("episode_chunk", 0)} | numbers]
         if self.v2:  # `chunks_size` may be wrong too.
             tried.append(numbers | {"episode_chunk": entry.number // layout.FILES_A_CHUNK})
