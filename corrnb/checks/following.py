@@ -139,10 +139,27 @@ def _with_cause(following: Following, cause: str) -> list[int]:
     return [joint for joint in following.suspects if of(joint) == cause]
 
 # %% ../../nbs/06_checks/05_following.ipynb #44e317cf
-def joint_dead(following: Following) -> list[Finding]:
+def _dead_gripper(recording: Recording) -> list[Finding]:
+    if not (own := recording.own_poses(np.arange(len(recording.states.times)))):
+        return []
+    described = recording.robot.description
+    readings = {column.name: values for column, values in zip(described.state, own[0].T, strict=False)}
+    for column, told in zip(described.action, own[1].T, strict=False):
+        if column.kind == "gripper" and column.ends and column.drives in readings:
+            read = readings[column.drives]
+            if np.ptp(read) == 0 and _span(told) > np.ptp(column.ends) / 2:
+                message = (
+                    f"{column.drives} reads {read[0]:g} throughout while it is told {told.min():.3g} to "
+                    f"{told.max():.3g}, so the policy cannot tell from the state whether it holds something."
+                )
+                return [finding("joint_dead", message)]
+    return []
+
+# %% ../../nbs/06_checks/05_following.ipynb #aaf66c1b
+def joint_dead(recording: Recording, following: Following) -> list[Finding]:
     """Readings that never follow their commands."""
     if not (joints := _with_cause(following, "dead")):
-        return []
+        return _dead_gripper(recording)
     told = following.told[:, joints[0]]
     others = f", and {len(joints) - 1} more do likewise" if joints[1:] else ""
     message = (

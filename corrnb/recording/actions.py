@@ -18,7 +18,9 @@ from .columns import held_open_at_high, keeps_to_its_ends, nameless, words_of
 from ..robot import Column, Kind, Mode
 
 Sample = tuple[list[Floats], list[Floats]]  # The states of some episodes, and their actions.
-_ROLE = re.compile("actions?|state|observation|target|cmd|command|goal|desired|delta|pos|positions?|vel|velocit(y|ies)")
+_ROLE = re.compile(
+    "actions?|state|observation|leader|follower|target|cmd|command|goal|desired|delta|pos|positions?|vel|velocit(y|ies)"
+)
 
 # %% ../../nbs/04_recording/09_actions.ipynb #765acc82
 def _stem(name: str) -> list[str]:

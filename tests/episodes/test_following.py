@@ -94,6 +94,11 @@ def test_each_fault_is_named_by_its_cause_alone(project, change, expected, said)
     assert said in " ".join(found["message"] for found in row["findings"])
 
 
+def test_a_gripper_whose_reading_never_changes_is_dead(project):
+    index = check(reads(np.zeros_like, joint=5), faulty=(0, 1)).index
+    assert codes(index["episode_000001"]) == {"joint_dead": "warn"}
+
+
 def test_a_joint_that_stands_for_a_while_is_blocked(project):
     assert codes(check(reads(stands)).index["episode_000001"])["joint_blocked"] == "warn"
 
