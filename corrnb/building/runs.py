@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['DEFAULT_RUNS', 'DEMO_RUNS', 'uses_demo', 'runs_root', 'has_run_name', 'find_runs', 'named_runs', 'unused_cameras',
-           'OpenedSource', 'open_source', 'refuse_other_source', 'episode_is_simulated', 'refuse_mixing']
+           'OpenedSource', 'open_source', 'located', 'refuse_other_source', 'episode_is_simulated', 'refuse_mixing']
 
 # %% ../../nbs/09_building/08_runs.ipynb #fb69bb07
 import os
@@ -132,6 +132,14 @@ def open_source(settings: Settings, look: bool = True) -> OpenedSource:
         "unread_cameras": [camera_name(key) for key in dataset.dropped + dataset.absent],
     }
     return OpenedSource(inferred.settings, runs, any(origin.simulated for origin in origins(dataset).values()), about)
+
+# %% ../../nbs/09_building/08_runs.ipynb #9fc37f19
+def located(source: str | Path, without: Sequence[str] = (), videos: bool = True) -> Path:
+    """The folder of a LeRobot dataset."""
+    require("export", "pyarrow")
+    from corrnb.lerobot.hub import locate
+
+    return locate(source, videos, without)
 
 # %% ../../nbs/09_building/08_runs.ipynb #f9f08e0f
 def refuse_other_source(dataset: Dataset, settings: Settings, runs: Sequence[Path]) -> None:

@@ -49,12 +49,14 @@ def check(
     if tables_only and "numpy" not in sys.modules:
         gc.set_threshold(100_000)  # Collecting while the libraries load would take a tenth of this command's time.
         atexit.register(gc.freeze)
-    from corrnb import api
-
     if tables_only:
-        summary, status = api.check_tables(**with_set(**options))
+        from corrnb.running.tables import check_tables
+
+        summary, status = check_tables(**with_set(**options))
         say(summary)
         return status
+    from corrnb import api
+
     result = api.check(force=force, **with_set(**options))
     say(result)
     return result.status
@@ -99,7 +101,7 @@ def export(**options: Any) -> int:
 )
 def import_(**options: Any) -> int:
     """turn a LeRobot dataset into recorded runs"""
-    from corrnb.api import located
+    from corrnb.building.runs import located
     from corrnb.export import import_lerobot
     from corrnb.settings.load import name_after
 

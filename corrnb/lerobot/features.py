@@ -37,7 +37,8 @@ def as_numbers(column: Any) -> Floats:
             raise ValueError("its rows differ in length")
         values = values.flatten()
     if pa.types.is_primitive(values.type) and not values.null_count and not pa.types.is_temporal(values.type):
-        array = np.from_dlpack(values.cast(pa.float64(), safe=False))  # to_numpy would load pandas.
+        plain = pa.types.is_integer(values.type) or pa.types.is_floating(values.type)
+        array = np.from_dlpack(values if plain else values.cast(pa.float64()))  # to_numpy would load pandas.
     else:
         array = values.to_numpy(zero_copy_only=False)
     return np.array(array, np.float64).reshape(len(column), -1)
