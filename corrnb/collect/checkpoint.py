@@ -50,7 +50,7 @@ def _trained_on(path: str) -> tuple[dict[str, Any], dict[str, Any]]:
 
 # %% ../../nbs/17_collect/16_checkpoint.ipynb #ab44e182
 def _misfit(statistics: Mapping[str, Any], arm: Arm) -> str:
-    if not all(np.shape(statistics.get(end)) == (len(arm.robot.names),) for end in ("min", "max")):
+    if not all(np.shape(statistics.get(end, ())) == (len(arm.robot.names),) for end in ("min", "max")):
         return ""
     robot = arm.robot
     low, high = (np.asarray(statistics[end], float) for end in ("min", "max"))

@@ -24,6 +24,7 @@ from ..errors import Refusal, nearest
 from ..extras import validator
 from ..files import SETTINGS_FILE, nfc, project_root
 from ..reasons import Finding
+from ..robot import Kind
 from .values import FOLLOWING, GROUPS, MAX_COLUMNS, Settings, parse_gripper
 from ..text import garbled, read_text, task_encoding
 
@@ -32,7 +33,7 @@ _OUR_WORDS = (
     *("model", "correct", "rewind", "home", "wait", "actual", "gripper_cmd", "stage", "command"),
     *("correction", "accept", "cancel", "open", "closed", "ignore"),
 )
-_KINDS = ("joint", "gripper", "finger", "velocity", "position", "rotation", "sensor", "unknown")
+_KINDS = get_args(Kind)
 _GENERAL = ("corrnb", "general", "default")
 _PATHS = ("data_root", "runs_root", "source", "check_with")
 _QUOTES = {'"': '"', "'": "'", "“": "”", "‘": "’"}

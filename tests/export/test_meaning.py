@@ -108,6 +108,14 @@ def configuration(monkeypatch):
     return load
 
 
+@pytest.mark.parametrize("words", [["--policy.dir=kept/pi05/cups/2999/"], ["--policy.dir", "kept/pi05/cups/2999"]])
+def test_a_server_is_named_for_its_checkpoint(project, configuration, monkeypatch, words):
+    record(project)
+    export()
+    monkeypatch.setattr("sys.argv", ["serve_policy.py", *words, "--port=8000"])
+    assert configuration()[1]["name"] == "out/cups/2999"
+
+
 @pytest.mark.parametrize("unit", ["degrees", "radians"])
 def test_a_described_run_is_written_in_its_robots_values(project, configuration, unit):
     record(project, unit=unit)
