@@ -79,7 +79,7 @@ def review(given, said):
 
 def collect(given, said):
     runs = list(Path(given.get("out", "outputs/runs/sim")).glob("pi05_*"))
-    assert len(runs) == int(given["runs"]) and f"Recorded {len(runs)} simulated run" in said
+    assert len(runs) == given["runs before"] + int(given["runs"]) and f"Recorded {given['runs']} simulated run" in said
     assert all(read(run / f"{run.name}.json")["simulated"] and (run / "recording/top.mp4").exists() for run in runs)
 
 
@@ -129,6 +129,8 @@ def promise_of(words):
     if words[0] == "python":
         return lambda said: build({"dataset": re.search(r'build\("(\w+)"', words[2])[1]}, said)
     given = options(words)
+    if words[1] == "collect":
+        given["runs before"] = len(list(Path(given.get("out", "outputs/runs/sim")).glob("pi05_*")))
     if "undo" in given:
         given["decisions before"] = read_decisions(dataset_of(given).path)
     check = CHECKS[words[2] if words[1] == "vqa" else words[1]]

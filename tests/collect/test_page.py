@@ -67,7 +67,7 @@ def sit(browser, tmp_path):
 
 
 def test_a_person_rewinds_corrects_and_changes_their_mind(sit, tmp_path):
-    one = sit("--segment", "60", "--task", TASK)
+    one = sit("--segment", "60", "--task", TASK, "--stand-still")  # So it plays the end of each chunk, where it grasps.
     one.shows("#task", TASK)
     one.shows("#policy", "simulated-flawed")
     one.page.keyboard.press("Enter")

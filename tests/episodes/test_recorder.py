@@ -74,7 +74,7 @@ def test_each_demo_run_shows_what_its_name_says(project):
     assert {stem[12:]: sorted(codes(row)) for stem, row in index.items() if row["findings"]} == {
         "block_knocked": ["seam_scene"],
         "camera_frozen": ["frozen_camera"],
-        "rewind_unlogged": ["rewind_unlogged", "seam_gripper", "seam_jump"],
+        "rewind_unlogged": ["retried_grasp", "rewind_unlogged", "seam_gripper", "seam_jump"],
         "rewind_short": ["seam_jump"],
         "camera_late": ["camera_latency"],
     }
