@@ -1,18 +1,16 @@
-"""Learns chunks of actions from the pictures and joints of a LeRobot export, in seconds on one core.
+"""A small convolutional encoder and a flow-matching head, which learn from a LeRobot export in seconds on one core.
 
-The proof trains over a hundred policies, so each must be cheap. This one reads an export as any other trainer would,
-with pyarrow and PyAV, and knows nothing of the simulation.
+It reads an export as any other trainer would, with pyarrow and PyAV, and knows nothing of the simulation.
 """
 
 import json
 from collections.abc import Mapping, Sequence
+from copy import deepcopy
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 from typing import Any
 
 import av
-import cv2
 import numpy as np
 import pyarrow.parquet as pq
 import torch
@@ -20,32 +18,16 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 HORIZON = 10  # The actions in a chunk.
-_HUES = 6
-
-
-@cache
-def _places(height: int, width: int) -> list[NDArray[Any]]:
-    return [grid.ravel() for grid in np.meshgrid(np.linspace(-1, 1, width), np.linspace(-1, 1, height))]
-
-
-def look(picture: NDArray[Any]) -> NDArray[Any]:
-    """Each hue's x, then each one's y, then each one's amount.
-
-    This encoder is fixed, as a frozen backbone would be. It is not told which hue is the block, the box or the fingers.
-    """
-    hue, saturation, _ = cv2.cvtColor(picture, cv2.COLOR_RGB2HSV).reshape(-1, 3).T
-    coloured = np.flatnonzero(saturation > 128)
-    hues = (hue[coloured] + 15) // 30 % _HUES  # OpenCV's hues go up to 180.
-    amount = np.bincount(hues, minlength=_HUES) + 1
-    x, y = (np.bincount(hues, place[coloured], _HUES) / amount for place in _places(*picture.shape[:2]))
-    return np.concatenate([x, y, np.log(amount) / 10], dtype=np.float32)
+_POINTS = 8  # That the encoder learns to find in a picture.
+_FLOW_STEPS = 4
+_PICTURES, _ROWS = 24, 192  # In a batch, while the encoder learns and afterwards.
 
 
 @dataclass(frozen=True)
 class Steps:
     """Every step of an export."""
 
-    seen: Tensor  # What `look` gives for the top camera.
+    pictures: Tensor  # Of the top camera, as bytes.
     state: Tensor
     chunks: Tensor  # Steps × `HORIZON` × columns.
     negative: Tensor  # 1 where the step is labelled as one not to imitate.
@@ -56,8 +38,7 @@ def _video(path: Path) -> NDArray[Any]:
     with av.open(str(path)) as video:
         video.streams.video[0].thread_count = 1
         converter = av.video.reformatter.VideoReformatter()
-        frames = (converter.reformat(frame, format="rgb24") for frame in video.decode(video=0))
-        return np.array([look(frame.to_ndarray()) for frame in frames])
+        return np.array([converter.reformat(frame, format="rgb24").to_ndarray() for frame in video.decode(video=0)])
 
 
 def read_export(folder: Path) -> Steps:
@@ -73,16 +54,28 @@ def read_export(folder: Path) -> Steps:
     for number in range(info["total_episodes"]):
         where = {"episode_index": number, "episode_chunk": number // info["chunks_size"]}
         table = pq.read_table(folder / info["data_path"].format(**where)).to_pydict()
-        seen = _video(folder / info["video_path"].format(video_key="observation.images.top", **where))
+        video = _video(folder / info["video_path"].format(video_key="observation.images.top", **where))
         actions = np.array(table["action"])
         ahead = np.minimum(np.arange(len(actions))[:, None] + np.arange(HORIZON), len(actions) - 1)
         labels = np.isin(table["task_index"], negative)
-        episodes.append((seen, table["observation.state"], actions[ahead], labels, np.ravel(table["intervention"])))
-    return Steps(*(torch.tensor(np.concatenate(column), dtype=torch.float32) for column in zip(*episodes, strict=True)))
+        episodes.append((video, table["observation.state"], actions[ahead], labels, np.ravel(table["intervention"])))
+    pictures, *others = (torch.from_numpy(np.concatenate(column)) for column in zip(*episodes, strict=True))
+    return Steps(pictures, *(column.float() for column in others))
 
 
-def _inputs(seen: Tensor, state: Tensor, negative: Tensor) -> Tensor:
-    return torch.cat([seen, state[:, :-1] / 30, state[:, -1:], negative[:, None]], 1)
+class Encoder(nn.Module):
+    """Two convolutions, and then where in the picture each of their channels is strongest, as in a spatial softmax."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.layers = nn.Sequential(nn.Conv2d(3, 16, 4, 2, 1), nn.ReLU(inplace=True), nn.Conv2d(16, _POINTS, 1))
+
+    def forward(self, pictures: Tensor) -> Tensor:
+        colours = pictures.float()
+        colours /= colours[:, ::4, ::4].mean((1, 2), keepdim=True)  # The white balance that any camera has.
+        maps = self.layers(colours.sub_(1).mul_(4).permute(0, 3, 1, 2))
+        places = torch.cartesian_prod(*(torch.linspace(-3, 3, side) for side in maps.shape[2:]))
+        return (maps.flatten(2).softmax(2) @ places).flatten(1)
 
 
 def _origin(state: Tensor) -> Tensor:
@@ -90,52 +83,89 @@ def _origin(state: Tensor) -> Tensor:
     return torch.cat([state[:, :-1], torch.full_like(state[:, -1:], 0.5)], 1)[:, None]
 
 
-class SmallPolicy:
+class SmallPolicy(nn.Module):
     """Call it with an observation, as `collect` does.
 
-    Joints are predicted relative to the state, as openpi does with `--delta-actions`. Inputs and outputs are scaled by
-    the training data's own spread.
+    Joints are predicted relative to the state, as openpi does with `--delta-actions`. The state and the actions are
+    scaled by their spread in `steps`.
     """
 
-    def __init__(self, steps: Steps, width: int = 128) -> None:
-        inputs = _inputs(steps.seen, steps.state, steps.negative)
-        self.mean = inputs.mean(0)
-        self.spread = inputs.std(0) + 0.1
+    def __init__(self, steps: Steps, width: int = 192) -> None:
+        super().__init__()
+        self.mean = steps.state.mean(0)
+        self.spread = steps.state.std(0) + torch.tensor([3.0] * (len(self.mean) - 1) + [0.1])
         self.scale = (steps.chunks - _origin(steps.state)).square().mean((0, 1)).sqrt() + 0.05
-        hidden = [layer for size in (inputs.shape[1], width, width) for layer in (nn.Linear(size, width), nn.ReLU())]
-        self.layers = nn.Sequential(*hidden, nn.Linear(width, steps.chunks[0].numel()))
+        self.size = steps.chunks[0].numel()
+        self.encoder = Encoder()
+        self.context = nn.Sequential(
+            nn.Linear(2 * _POINTS + len(self.mean) + 1, width), nn.SiLU(), nn.Linear(width, width)
+        )
+        self.noisy = nn.Linear(self.size + 1, width)
+        self.head = nn.Sequential(nn.SiLU(), nn.Linear(width, width), nn.SiLU(), nn.Linear(width, self.size))
+        self.noise = torch.Generator()
+
+    def _context(self, points: Tensor, state: Tensor, negative: Tensor) -> Tensor:
+        inputs = torch.cat([points, (state - self.mean) / self.spread, negative[:, None]], 1)
+        context: Tensor = self.context(inputs + 0.03 * torch.randn_like(inputs) if self.training else inputs)
+        return context
+
+    def _arrival(self, context: Tensor, chunk: Tensor, time: Tensor) -> Tensor:
+        """Where the flow through this chunk ends. It leaves from noise at time 0, and arrives at time 1."""
+        arrival: Tensor = self.head(context + self.noisy(torch.cat([chunk * time, time], 1)))
+        return arrival
+
+    def loss(self, points: Tensor, steps: Steps, rows: Tensor) -> Tensor:
+        """Flow matching's error on these rows, of whose pictures the encoder made `points`."""
+        state = steps.state[rows]
+        chunks = ((steps.chunks[rows] - _origin(state)) / self.scale).flatten(1)
+        time = torch.rand(len(rows), 1).square() * (1 - 1 / _FLOW_STEPS)  # Mostly early, as in π0.
+        between = torch.lerp(torch.randn_like(chunks), chunks, time)
+        arrival = self._arrival(self._context(points, state, steps.negative[rows]), between, time)
+        return nn.functional.mse_loss(arrival, chunks)
 
     @torch.no_grad()
-    def chunks(self, seen: Tensor, state: Tensor) -> Tensor:
-        """A chunk for each row, as it would be in a step that is labelled positive."""
-        outputs: Tensor = self.layers((_inputs(seen, state, torch.zeros(len(state))) - self.mean) / self.spread)
-        return _origin(state) + outputs.view(len(state), HORIZON, -1) * self.scale
-
     def act(self, pictures: Sequence[NDArray[Any]], states: Sequence[NDArray[Any]]) -> NDArray[Any]:
-        """A chunk for each picture and state."""
-        seen = torch.from_numpy(np.array([look(picture) for picture in pictures]))
-        return self.chunks(seen, torch.from_numpy(np.array(states, np.float32))).double().numpy()
+        """Draw a chunk for each picture and state, as it would be in a step that is labelled positive."""
+        state = torch.from_numpy(np.array(states, np.float32))
+        context = self._context(self.encoder(torch.from_numpy(np.array(pictures))), state, torch.zeros(len(state)))
+        chunks = torch.randn(len(state), self.size, generator=self.noise)
+        for step in range(_FLOW_STEPS):
+            arrival = self._arrival(context, chunks, torch.full((len(state), 1), step / _FLOW_STEPS))
+            chunks += (arrival - chunks) / (_FLOW_STEPS - step)
+        return (_origin(state) + chunks.view(len(state), HORIZON, -1) * self.scale).double().numpy()
 
-    def __call__(self, observation: Mapping[str, Any]) -> NDArray[Any]:
+    def forward(self, observation: Mapping[str, Any]) -> NDArray[Any]:
         return np.asarray(self.act([observation["image"]], [observation["state"]])[0])
 
 
-def train(steps: Steps, seed: int, updates: int, weights: NDArray[Any] | None = None) -> SmallPolicy:
-    """A policy fitted to these steps, which are drawn in proportion to `weights`.
-
-    Every policy gets the same updates, however much data it has. A little noise stands in for augmentation.
-    """
-    torch.manual_seed(seed)
-    policy = SmallPolicy(steps)
-    inputs = (_inputs(steps.seen, steps.state, steps.negative) - policy.mean) / policy.spread
-    targets = ((steps.chunks - _origin(steps.state)) / policy.scale).flatten(1)
-    optimiser = torch.optim.AdamW(policy.layers.parameters(), weight_decay=0.01, fused=True)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 5e-3, total_steps=updates, pct_start=0.1)
-    chances = torch.ones(len(inputs)) if weights is None else torch.tensor(weights)
-    for batch in torch.multinomial(chances, updates * 128, replacement=True).view(updates, -1):
-        noisy = inputs[batch] + 0.03 * torch.randn(len(batch), inputs.shape[1])
+def _fit(policy: SmallPolicy, steps: Steps, batches: Tensor, points: Tensor | None, rate: float) -> None:
+    optimiser = torch.optim.AdamW(policy.parameters(), weight_decay=0.01, fused=True)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, rate, total_steps=len(batches), pct_start=0.1)
+    for rows in batches:
         optimiser.zero_grad()
-        nn.functional.mse_loss(policy.layers(noisy), targets[batch]).backward()
+        policy.loss(policy.encoder(steps.pictures[rows]) if points is None else points[rows], steps, rows).backward()
         optimiser.step()
         schedule.step()
-    return policy
+
+
+def train(
+    steps: Steps, seed: int, updates: int, weights: NDArray[Any] | None = None, start: SmallPolicy | None = None
+) -> SmallPolicy:
+    """A policy fitted to these steps, which are drawn in proportion to `weights`. It goes on from `start`, if given.
+
+    Pictures are most of the cost. So the whole policy learns on small batches first, and then the head alone gets
+    `updates` large ones.
+    """
+    torch.manual_seed(seed)
+    policy = (deepcopy(start) if start else SmallPolicy(steps)).train()
+    chances = torch.ones(len(steps.state)) if weights is None else torch.tensor(weights)
+
+    def batches(count: int, size: int) -> Tensor:
+        return torch.multinomial(chances, count * size, replacement=True).view(count, size)
+
+    _fit(policy, steps, batches(max(updates // 5, 2) if start else updates, _PICTURES), None, 2e-3 if start else 1e-2)
+    with torch.no_grad():
+        points = torch.cat([policy.encoder(pictures) for pictures in steps.pictures.split(64)])
+    _fit(policy, steps, batches(updates, _ROWS), points, 5e-3)
+    policy.noise.manual_seed(seed)
+    return policy.eval()

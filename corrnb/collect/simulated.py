@@ -32,7 +32,7 @@ from corrnb.collect.operator import (
 from ..robot import Robot
 from ..simulation.kinematics import SIMULATED, hand_of_links
 from ..simulation.task import STRIDE, Waypoint, route
-from ..simulation.world import BLOCK, BOX, BOX_INSIDE, CAMERAS, LIMITS, World, aimed_at
+from ..simulation.world import BLOCK, BOX_INSIDE, CAMERAS, LIMITS, World, aimed_at
 
 Script = Iterator[Input]  # One input for each tick. An empty key is none.
 _LATE = 0.1  # Seconds for which a camera keeps each picture.
@@ -145,7 +145,7 @@ class ScriptedOperator:
                 yield from self._watch()
                 if self.world.done:
                     yield from [""] * 6
-                    yield SUCCESS if self.world.in_box else FAILURE
+                    yield SUCCESS if self.world.placed else FAILURE
                 yield from self._rewind()
             yield CORRECT
             yield from self._correct(to_the_end=alone or attempt >= 2 or self.world.held)
@@ -153,18 +153,18 @@ class ScriptedOperator:
 
     def _watch(self) -> Generator[Input, None, None]:
         world = self.world
-        start = world.block
+        start, goal = world.block, world.goal
         nearest = np.inf
         stalled = empty = 0  # Ticks with no progress, and with nothing in a closed gripper.
         lifted = world.held
         while self._view.mode == "model" and not world.done:
             if world.held and not lifted:
                 nearest, lifted = np.inf, True
-            left = float(np.linalg.norm(world.tip - (np.append(BOX, 0.05) if lifted else world.block)))
+            left = float(np.linalg.norm(world.tip - (goal if lifted else world.block)))
             nearest, stalled = (left, 0) if left < nearest - 0.003 else (nearest, stalled + 1)
             empty = empty + 1 if (lifted or world.state[6]) and not world.held else 0
             pushed = not lifted and not world.state[6] and np.linalg.norm(world.block - start) > 0.008
-            if pushed or empty > 5 or stalled > 12:
+            if pushed or np.linalg.norm(world.goal - goal) > 0.008 or empty > 5 or stalled > 12:
                 yield from [""] * 3
                 return
             yield ""
@@ -176,19 +176,26 @@ class ScriptedOperator:
             while self._view.mode == "rewind":
                 yield ""
             yield from [PUT_BACK, "", ""]
-            over_box = np.abs(world.tip[:2] - BOX).max() < BOX_INSIDE
-            if (world.held and not over_box) or (not world.state[6] and world.tip[2] > 0.05 and not over_box):
+            over_goal = np.abs(world.tip - world.goal)[:2].max() < BOX_INSIDE
+            if not over_goal and (world.held or (not world.state[6] and world.tip[2] > 0.05)):
                 break
         if not world.held:
             angle = self._random.uniform(0, 2 * np.pi)
             world.put_back(world.loose_parts(), self.misplaced * np.array([np.cos(angle), np.sin(angle)]))
         yield from [""] * 10
 
+    def _clearing(self) -> list[Waypoint]:
+        """What a correction does before it makes for the block. After a rewind, nothing is in the way."""
+        return []
+
     def _correct(self, to_the_end: bool) -> Script:
         world, random = self.world, self._random
         yield from [""] * (0 if self.smooth else 2)  # The keys go on from the correction's first command.
         aim = world.block + np.append(random.normal(0, 0.001, 2), 0)
-        waypoints = list(route(world.tip, world.held, aim, STRIDE * random.uniform(0.85, 1.15)))
+        release = world.goal + (world.tip - world.block if world.held else 0)  # It may be held off centre.
+        waypoints = self._clearing()
+        tip = waypoints[-1][0] if waypoints else world.tip
+        waypoints += route(tip, world.held, aim, STRIDE * random.uniform(0.85, 1.15), release, world.slack)
         if not to_the_end:
             lifted = next(at for at, (tip, closed) in enumerate(waypoints) if closed and tip[2] > BLOCK + 0.03)
             waypoints = waypoints[: lifted + 1]

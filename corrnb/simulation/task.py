@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Floats
-from .world import BLOCK, BOX, World, aimed_at
+from .world import BLOCK, OVER_BOX, World, aimed_at
 
 STRIDE = 0.012  # How far the fingertips move in a step of 0.1 s, in metres.
 Waypoint = tuple[Floats, float]  # Where the fingertips are, and whether the gripper is closed.
@@ -30,15 +30,21 @@ def _glide(tip: Floats, goal: Floats, stride: float, within: float) -> Iterator[
         yield tip
 
 # %% ../../nbs/16_simulation/04_task.ipynb #e0d8119b
-def route(tip: Floats, closed: bool, block: Floats, stride: float = STRIDE) -> Iterator[Waypoint]:
+def route(
+    tip: Floats,
+    closed: bool,
+    block: Floats,
+    stride: float = STRIDE,
+    release: Floats = OVER_BOX,
+    slack: float = World.slack,
+) -> Iterator[Waypoint]:
     """Each step from here to the end of the task. A gripper that is `closed` is taken to hold the block."""
     if not closed:
         grasp = np.append(block[:2], BLOCK)
         yield from ((place, 0.0) for place in _glide(tip, grasp, stride, 0.0015))
         yield from [(grasp, 1.0)] * 4
         tip = grasp
-    release = np.append(BOX, 0.05)
-    yield from ((place, 1.0) for place in _glide(tip, release, stride, 0.008))
+    yield from ((place, 1.0) for place in _glide(tip, release, stride, slack))
     yield from [(release, 0.0)] * 3
     yield from ((release + (0, 0, 0.008 * step), 0.0) for step in range(1, 6))
 
