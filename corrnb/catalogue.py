@@ -336,7 +336,7 @@ declare(
     300,
     "pictures",
     "The pictures are out of step with the joints",
-    "If other runs agree, set frame_time_shift = {shift:.2f}.",
+    "If other runs agree, set frame_time_shift = {shift:.2f}. Otherwise reject the run.",
     columns="joints",
     camera_latency_warn=0.15,
 )

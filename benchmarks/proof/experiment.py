@@ -4,6 +4,7 @@ Everything here goes through what a user has: `collect`, `corrnb.build` and `exp
 """
 
 import json
+import pickle
 import shutil
 import zlib
 from dataclasses import asdict, dataclass
@@ -19,7 +20,7 @@ from benchmarks.proof.ways import NOTHING, Way
 from benchmarks.proof.worlds import TASKS
 from corrnb.dataset.review import decide
 from corrnb.export import export_dataset, sampling_weights
-from corrnb.files import write_json
+from corrnb.files import write_json, write_whole
 from corrnb.report.advice import advised
 
 ROUNDS = {"box": 1, "stack": 2}
@@ -32,7 +33,7 @@ class Allowance:
     """What is the same for every way."""
 
     demonstrations: int = 8  # To begin with, for each round of the task.
-    minutes: int = 5  # Of the operator's time, in each round.
+    minutes: int = 4  # Of the operator's time, in each round.
     runs: int = 40  # The most in a round.
     updates: int = 1500
     trials: int = 50
@@ -87,7 +88,6 @@ class Experiment:
         self.settings.write_text(
             f"[corrnb]\ndata_root = .\npictures = video\nimage_side = {SIZE[0]}\nworkers = 1\nreport = false\n"
         )
-        self._policies: dict[str, SmallPolicy] = {}
         self._builds: dict[str, Any] = {}
 
     def runs(self, way: Way, hands: str, round: int) -> list[Path]:
@@ -136,15 +136,17 @@ class Experiment:
         export_dataset(later or first, out, **options)
 
     def policy(self, way: Way, hands: str, round: int) -> SmallPolicy:
-        """The policy after this round. Each later one is the first one, trained on."""
+        """The policy after this round. The later ones keep the first one's encoder, and get a new head."""
         way = way if round else NOTHING
         key = _digest(way, hands, round) if round else ""
-        if key not in self._policies:
-            start = self.policy(way, hands, 0) if round else None
+        if not (path := self.folder / f"policy{key}.pickle").exists():
+            encoder = self.policy(way, hands, 0).encoder if round else None
             self.export(way, hands, round, out := self.folder / "export")
             weights = sampling_weights(out, **way.weights) if way.weights else None
-            self._policies[key] = train(read_export(out), self.seed, self.allowance.updates, weights, start)
-        return self._policies[key]
+            trained = train(read_export(out), self.seed, self.allowance.updates, weights, encoder)
+            write_whole(path, pickle.dumps(trained))
+        policy: SmallPolicy = pickle.loads(path.read_bytes())
+        return policy
 
     def _measure(self, way: Way, hands: str) -> dict[str, Any]:
         rounds = range(1, 1 + (0 if way.runs == "none" else ROUNDS[self.task]))

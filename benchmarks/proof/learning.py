@@ -5,7 +5,6 @@ It reads an export as any other trainer would, with pyarrow and PyAV, and knows 
 
 import json
 from collections.abc import Mapping, Sequence
-from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,7 +17,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 HORIZON = 10  # The actions in a chunk.
-_POINTS = 8  # That the encoder learns to find in a picture.
+_POINTS = 12  # That the encoder learns to find in a picture.
 _FLOW_STEPS = 4
 _PICTURES, _ROWS = 24, 192  # In a batch, while the encoder learns and afterwards.
 
@@ -71,9 +70,12 @@ class Encoder(nn.Module):
         self.layers = nn.Sequential(nn.Conv2d(3, 16, 4, 2, 1), nn.ReLU(inplace=True), nn.Conv2d(16, _POINTS, 1))
 
     def forward(self, pictures: Tensor) -> Tensor:
-        colours = pictures.float()
-        colours /= colours[:, ::4, ::4].mean((1, 2), keepdim=True)  # The white balance that any camera has.
-        maps = self.layers(colours.sub_(1).mul_(4).permute(0, 3, 1, 2))
+        colours = pictures.float().add_(24).log_().flatten(1, 2)
+        mixing = 16 * (torch.eye(3) - 0.3).expand(len(pictures), 3, 3)  # Brightness counts for a tenth of colour.
+        if self.training:  # A few scenes could be told apart by their exact colours, and learnt by heart.
+            mixing = mixing @ (torch.eye(3) + 0.15 * torch.randn(len(pictures), 3, 3))
+        balanced = torch.baddbmm(-colours[:, ::13].mean(1, keepdim=True) @ mixing, colours, mixing)
+        maps = self.layers(balanced.view(pictures.shape).permute(0, 3, 1, 2))
         places = torch.cartesian_prod(*(torch.linspace(-3, 3, side) for side in maps.shape[2:]))
         return (maps.flatten(2).softmax(2) @ places).flatten(1)
 
@@ -138,32 +140,48 @@ class SmallPolicy(nn.Module):
         return np.asarray(self.act([observation["image"]], [observation["state"]])[0])
 
 
+def _crowding(points: Tensor) -> Tensor:
+    """A cost for points that lie together. Without it all of them often settle on the block, and none on the goal."""
+    places = points.view(len(points), _POINTS, 2)
+    return torch.exp(-5 * (places[:, None] - places[:, :, None]).square().sum(3)).mean() / 2
+
+
+def _reliance(policy: SmallPolicy) -> Tensor:
+    """A cost for each point that the head looks at. Without it, the head knows its few scenes by their distractor."""
+    weights = policy.get_parameter("context.0.weight")[:, : 2 * _POINTS].view(-1, _POINTS, 2)
+    cost: Tensor = 2e-3 * (weights.norm(dim=(0, 2)) + 1e-3).sqrt().sum()
+    return cost
+
+
 def _fit(policy: SmallPolicy, steps: Steps, batches: Tensor, points: Tensor | None, rate: float) -> None:
     optimiser = torch.optim.AdamW(policy.parameters(), weight_decay=0.01, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, rate, total_steps=len(batches), pct_start=0.1)
     for rows in batches:
         optimiser.zero_grad()
-        policy.loss(policy.encoder(steps.pictures[rows]) if points is None else points[rows], steps, rows).backward()
+        found = policy.encoder(steps.pictures[rows]) if points is None else points[rows]
+        (policy.loss(found, steps, rows) + (_crowding(found) if points is None else _reliance(policy))).backward()
         optimiser.step()
         schedule.step()
 
 
 def train(
-    steps: Steps, seed: int, updates: int, weights: NDArray[Any] | None = None, start: SmallPolicy | None = None
+    steps: Steps, seed: int, updates: int, weights: NDArray[Any] | None = None, encoder: Encoder | None = None
 ) -> SmallPolicy:
-    """A policy fitted to these steps, which are drawn in proportion to `weights`. It goes on from `start`, if given.
+    """A policy fitted to these steps, which are drawn in proportion to `weights`.
 
-    Pictures are most of the cost. So the whole policy learns on small batches first, and then the head alone gets
-    `updates` large ones.
+    Pictures are most of the cost. So unless an `encoder` is given, the whole policy learns on a third as many small
+    batches first. Then the head alone gets `updates` large ones.
     """
     torch.manual_seed(seed)
-    policy = (deepcopy(start) if start else SmallPolicy(steps)).train()
+    policy = SmallPolicy(steps).train()
     chances = torch.ones(len(steps.state)) if weights is None else torch.tensor(weights)
 
     def batches(count: int, size: int) -> Tensor:
         return torch.multinomial(chances, count * size, replacement=True).view(count, size)
 
-    _fit(policy, steps, batches(max(updates // 5, 2) if start else updates, _PICTURES), None, 2e-3 if start else 1e-2)
+    if encoder is None:
+        _fit(policy, steps, batches(2 + updates // 3, _PICTURES), None, 3e-3)
+    policy.encoder = (encoder or policy.encoder).eval()
     with torch.no_grad():
         points = torch.cat([policy.encoder(pictures) for pictures in steps.pictures.split(64)])
     _fit(policy, steps, batches(updates, _ROWS), points, 5e-3)

@@ -24,7 +24,7 @@ from ..settings.values import Columns, Reading, RunChecks, Settings, Stepping
 from ..steps.tally import Tally
 from ..steps.timeline import Timeline
 
-RULES = 5  # Raise this when a rule changes what a run gives, so that the next build redoes every run.
+RULES = 6  # Raise this when a rule changes what a run gives, so that the next build redoes every run.
 PICTURE_RULES = 2  # Raise this too when a frame would give another picture, so that none is used again.
 
 TALLY_RULES = 1  # Raise this when a run would get another tally, so that the next build counts again.

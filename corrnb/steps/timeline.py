@@ -276,8 +276,10 @@ def commanded_actions(recording: Recording, timeline: Timeline, settings: Settin
     if states.commands is not None:
         joints[latest >= 0] = states.commands[sent[latest[latest >= 0]]]
     grippers = timeline.robot.grippers(timeline.actions())
-    told = usable(recording, ends, cuts) & (ends >= states.gripper_times.min(initial=np.inf))
-    grippers[told] = commanded_grippers(states, ends[told])
+    beyond = following(timeline.t[timeline.joined])[np.searchsorted(timeline.joined, timeline.kept)]
+    asked = np.where(usable(recording, ends, cuts), ends, beyond)
+    told = asked >= states.gripper_times.min(initial=np.inf)
+    grippers[told] = commanded_grippers(states, asked[told])
     return timeline.robot.state(joints, grippers)
 
 # %% ../../nbs/05_steps/01_timeline.ipynb #c95d3b4f
