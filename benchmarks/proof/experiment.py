@@ -7,23 +7,24 @@ import json
 import pickle
 import shutil
 import zlib
-from dataclasses import asdict, dataclass
+from dataclasses import astuple, dataclass
 from pathlib import Path
 from typing import Any
 
 import torch
 
 import corrnb
-from benchmarks.proof.learning import SmallPolicy, read_export, train
+from benchmarks.proof.learning import read_export, train
 from benchmarks.proof.operators import FAULTS, LEADER, PLAY, SIZE, TaskArm, one_run, operator_seconds
 from benchmarks.proof.ways import NOTHING, Way
 from benchmarks.proof.worlds import TASKS
 from corrnb.dataset.review import decide
-from corrnb.export import export_dataset, sampling_weights
+from corrnb.export import export_dataset
 from corrnb.files import write_json, write_whole
 from corrnb.report.advice import advised
 
 ROUNDS = {"box": 1, "stack": 2}
+FLOW, ACT = "flow", "ACT"  # The learners.
 TRIAL_SECONDS = 20
 _NOT_WITH_SOUND_RUNS = {"camera_latency", "command_offset", "joint_blocked"}  # Their sentences advise rejecting.
 
@@ -32,7 +33,7 @@ _NOT_WITH_SOUND_RUNS = {"camera_latency", "command_offset", "joint_blocked"}  # 
 class Allowance:
     """What is the same for every way."""
 
-    demonstrations: int = 8  # To begin with, for each round of the task.
+    demonstrations: int = 12  # To begin with.
     minutes: int = 4  # Of the operator's time, in each round.
     runs: int = 40  # The most in a round.
     updates: int = 1500
@@ -76,10 +77,12 @@ def _digest(*things: Any) -> str:
 class Experiment:
     """One seed of one task. Its runs and results stay in its folder, so an interrupted proof goes on."""
 
+    learner = FLOW
+
     def __init__(self, folder: Path, task: str, seed: int, allowance: Allowance) -> None:
         torch.set_num_threads(1)
         torch.set_flush_denormal(True)
-        self.folder = folder.absolute() / "-".join(map(str, [task, *asdict(allowance).values(), "seed", seed]))
+        self.folder = folder.absolute() / "-".join(map(str, [self.learner, task, *astuple(allowance), "seed", seed]))
         self.folder.mkdir(parents=True, exist_ok=True)
         self.task = task
         self.seed = seed
@@ -100,16 +103,17 @@ class Experiment:
         root = self.folder / "runs" / (name if round else "first")
         if not root.exists():
             shutil.rmtree(partial := root.with_suffix(".partial"), ignore_errors=True)
-            if policy := self.policy(way, hands, round - 1) if corrects else None:
-                policy.noise.manual_seed(self.seed)
-            spent = 0.0
-            for number in range(self.allowance.runs if round else self.allowance.demonstrations * ROUNDS[self.task]):
+            policy = self.policy(way, hands, round - 1) if corrects else None
+            left = 60.0 * self.allowance.minutes
+            for number in range(self.allowance.runs if round else self.allowance.demonstrations):
                 fault = FAULTS[number // 2 % 4] if corrects and way.runs == "faulty" and number % 2 else ""
                 arm = TaskArm(self.task, 1000 * (3 * self.seed + round + 1) + number, fault)
                 options = {"out": partial, "settings": self.settings}
                 run = one_run(arm, policy, hands if round else LEADER, way.runs != "takeovers", fault, **options)
-                spent += (cost := operator_seconds(run))
-                if round and spent + cost / 2 > 60 * self.allowance.minutes:  # Stop at the nearest whole run.
+                left -= (cost := operator_seconds(run))
+                if round and left <= 0:
+                    if number and -left > cost / 2:  # A round ends at the nearest whole run.
+                        shutil.rmtree(run)
                     break
             partial.rename(root)
         return sorted(root.iterdir())
@@ -135,25 +139,22 @@ class Experiment:
         options |= {"demos": [first] if later else [], "settings": self.settings, "progress": False, **way.export}
         export_dataset(later or first, out, **options)
 
-    def policy(self, way: Way, hands: str, round: int) -> SmallPolicy:
+    def policy(self, way: Way, hands: str, round: int) -> Any:
         """The policy after this round. The later ones keep the first one's encoder, and get a new head."""
         way = way if round else NOTHING
         key = _digest(way, hands, round) if round else ""
         if not (path := self.folder / f"policy{key}.pickle").exists():
             encoder = self.policy(way, hands, 0).encoder if round else None
             self.export(way, hands, round, out := self.folder / "export")
-            weights = sampling_weights(out, **way.weights) if way.weights else None
-            trained = train(read_export(out), self.seed, self.allowance.updates, weights, encoder)
+            trained = train(read_export(out), self.seed, self.allowance.updates, encoder)
             write_whole(path, pickle.dumps(trained))
-        policy: SmallPolicy = pickle.loads(path.read_bytes())
-        return policy
+        return pickle.loads(path.read_bytes())
 
     def _measure(self, way: Way, hands: str) -> dict[str, Any]:
         rounds = range(1, 1 + (0 if way.runs == "none" else ROUNDS[self.task]))
         runs = [run for round in rounds for run in self.runs(way, hands, round)]
         totals = [self.build(way, hands, round).totals for round in rounds]
         policy = self.policy(way, hands, len(rounds))
-        policy.noise.manual_seed(self.seed)
         return {
             "successes": successes(policy, self.task, self.seed, self.allowance.trials),
             "operator_seconds": int(sum(map(operator_seconds, runs))),
@@ -169,5 +170,5 @@ class Experiment:
         if key not in known:
             known[key] = self._measure(way, hands)
             write_json(path, known)
-        about = {"task": self.task, "way": way.name, "hands": hands, "seed": self.seed}
+        about = {"learner": self.learner, "task": self.task, "way": way.name, "hands": hands, "seed": self.seed}
         return about | {"trials": self.allowance.trials, **known[key]}

@@ -29,8 +29,6 @@ class Steps:
     pictures: Tensor  # Of the top camera, as bytes.
     state: Tensor
     chunks: Tensor  # Steps × `HORIZON` × columns.
-    negative: Tensor  # 1 where the step is labelled as one not to imitate.
-    corrected: Tensor
 
 
 def _video(path: Path) -> NDArray[Any]:
@@ -41,14 +39,8 @@ def _video(path: Path) -> NDArray[Any]:
 
 
 def read_export(folder: Path) -> Steps:
-    """The steps of a LeRobot v2.1 dataset.
-
-    Past an episode's end its last action repeats, as in LeRobot's loader. A step's label is read from its task, where
-    `advantage_in_task` writes it.
-    """
+    """The steps of a LeRobot v2.1 dataset. Past an episode's end its last action repeats, as in LeRobot's loader."""
     info = json.loads((folder / "meta/info.json").read_text())
-    tasks = map(json.loads, (folder / "meta/tasks.jsonl").read_text().splitlines())
-    negative = [task["task_index"] for task in tasks if task["task"].endswith("Advantage: negative")]
     episodes = []
     for number in range(info["total_episodes"]):
         where = {"episode_index": number, "episode_chunk": number // info["chunks_size"]}
@@ -56,8 +48,7 @@ def read_export(folder: Path) -> Steps:
         video = _video(folder / info["video_path"].format(video_key="observation.images.top", **where))
         actions = np.array(table["action"])
         ahead = np.minimum(np.arange(len(actions))[:, None] + np.arange(HORIZON), len(actions) - 1)
-        labels = np.isin(table["task_index"], negative)
-        episodes.append((video, table["observation.state"], actions[ahead], labels, np.ravel(table["intervention"])))
+        episodes.append((video, table["observation.state"], actions[ahead]))
     pictures, *others = (torch.from_numpy(np.concatenate(column)) for column in zip(*episodes, strict=True))
     return Steps(pictures, *(column.float() for column in others))
 
@@ -99,15 +90,13 @@ class SmallPolicy(nn.Module):
         self.scale = (steps.chunks - _origin(steps.state)).square().mean((0, 1)).sqrt() + 0.05
         self.size = steps.chunks[0].numel()
         self.encoder = Encoder()
-        self.context = nn.Sequential(
-            nn.Linear(2 * _POINTS + len(self.mean) + 1, width), nn.SiLU(), nn.Linear(width, width)
-        )
+        self.context = nn.Sequential(nn.Linear(2 * _POINTS + len(self.mean), width), nn.SiLU(), nn.Linear(width, width))
         self.noisy = nn.Linear(self.size + 1, width)
         self.head = nn.Sequential(nn.SiLU(), nn.Linear(width, width), nn.SiLU(), nn.Linear(width, self.size))
         self.noise = torch.Generator()
 
-    def _context(self, points: Tensor, state: Tensor, negative: Tensor) -> Tensor:
-        inputs = torch.cat([points, (state - self.mean) / self.spread, negative[:, None]], 1)
+    def _context(self, points: Tensor, state: Tensor) -> Tensor:
+        inputs = torch.cat([points, (state - self.mean) / self.spread], 1)
         context: Tensor = self.context(inputs + 0.03 * torch.randn_like(inputs) if self.training else inputs)
         return context
 
@@ -122,14 +111,14 @@ class SmallPolicy(nn.Module):
         chunks = ((steps.chunks[rows] - _origin(state)) / self.scale).flatten(1)
         time = torch.rand(len(rows), 1).square() * (1 - 1 / _FLOW_STEPS)  # Mostly early, as in π0.
         between = torch.lerp(torch.randn_like(chunks), chunks, time)
-        arrival = self._arrival(self._context(points, state, steps.negative[rows]), between, time)
+        arrival = self._arrival(self._context(points, state), between, time)
         return nn.functional.mse_loss(arrival, chunks)
 
     @torch.no_grad()
     def act(self, pictures: Sequence[NDArray[Any]], states: Sequence[NDArray[Any]]) -> NDArray[Any]:
-        """Draw a chunk for each picture and state, as it would be in a step that is labelled positive."""
+        """Draw a chunk for each picture and state."""
         state = torch.from_numpy(np.array(states, np.float32))
-        context = self._context(self.encoder(torch.from_numpy(np.array(pictures))), state, torch.zeros(len(state)))
+        context = self._context(self.encoder(torch.from_numpy(np.array(pictures))), state)
         chunks = torch.randn(len(state), self.size, generator=self.noise)
         for step in range(_FLOW_STEPS):
             arrival = self._arrival(context, chunks, torch.full((len(state), 1), step / _FLOW_STEPS))
@@ -164,26 +153,19 @@ def _fit(policy: SmallPolicy, steps: Steps, batches: Tensor, points: Tensor | No
         schedule.step()
 
 
-def train(
-    steps: Steps, seed: int, updates: int, weights: NDArray[Any] | None = None, encoder: Encoder | None = None
-) -> SmallPolicy:
-    """A policy fitted to these steps, which are drawn in proportion to `weights`.
+def train(steps: Steps, seed: int, updates: int, encoder: Encoder | None = None) -> SmallPolicy:
+    """A policy fitted to these steps.
 
     Pictures are most of the cost. So unless an `encoder` is given, the whole policy learns on a third as many small
     batches first. Then the head alone gets `updates` large ones.
     """
     torch.manual_seed(seed)
     policy = SmallPolicy(steps).train()
-    chances = torch.ones(len(steps.state)) if weights is None else torch.tensor(weights)
-
-    def batches(count: int, size: int) -> Tensor:
-        return torch.multinomial(chances, count * size, replacement=True).view(count, size)
-
     if encoder is None:
-        _fit(policy, steps, batches(2 + updates // 3, _PICTURES), None, 3e-3)
+        _fit(policy, steps, torch.randint(len(steps.state), (2 + updates // 3, _PICTURES)), None, 3e-3)
     policy.encoder = (encoder or policy.encoder).eval()
     with torch.no_grad():
         points = torch.cat([policy.encoder(pictures) for pictures in steps.pictures.split(64)])
-    _fit(policy, steps, batches(updates, _ROWS), points, 5e-3)
+    _fit(policy, steps, torch.randint(len(steps.state), (updates, _ROWS)), points, 5e-3)
     policy.noise.manual_seed(seed)
     return policy.eval()

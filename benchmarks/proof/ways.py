@@ -16,20 +16,20 @@ class Way:
     runs: str = "rewinds"  # Or `none`, `demonstrations`, `takeovers`, or rewinds that are `faulty`.
     build: Mapping[str, Any] = field(default_factory=dict)
     export: Mapping[str, Any] = field(default_factory=dict)
-    weights: Mapping[str, float] = field(default_factory=dict)  # For `sampling_weights`. Without any, steps are equal.
     advised: bool = False  # Whether the report's advice is followed.
     hands: tuple[str, ...] = (KEYS, LEADER)
     tasks: tuple[str, ...] = tuple(TASKS)
 
 
 _ALONE: dict[str, Any] = {"build": {"words": ("model:wait",), "checks": "warn"}, "export": {"split_at_seams": "all"}}
-_AUDIT: dict[str, Any] = {"runs": "faulty", "hands": (LEADER,), "tasks": ("box",)}
+_AUDIT: dict[str, Any] = {"runs": "faulty", "hands": (LEADER,), "tasks": ("stack",)}
 NOTHING = Way("nothing more", "none", hands=(LEADER,))
-DEMONSTRATING = Way("more demonstrations", "demonstrations")
+DEMONSTRATING = Way("more demonstrations", "demonstrations", hands=(LEADER,))
+TYPING = Way(DEMONSTRATING.name, "demonstrations", {"creep_threshold": 2}, hands=(KEYS,))
 ALONE = Way("takeovers, the corrections alone", "takeovers", **_ALONE)
 WHOLE = Way("takeovers, whole runs", "takeovers")
 CUT = Way("takeovers, retries cut", "takeovers", {"cut_retries": True})
 REWINDING = Way("rewinding and a build")
 UNHEEDED = Way("faulty runs, advice ignored", build={"checks": "warn"}, **_AUDIT)
 HEEDED = Way("faulty runs, advice followed", advised=True, **_AUDIT)
-WAYS = (NOTHING, DEMONSTRATING, ALONE, WHOLE, CUT, REWINDING, UNHEEDED, HEEDED)
+WAYS = (NOTHING, DEMONSTRATING, TYPING, ALONE, WHOLE, CUT, REWINDING, UNHEEDED, HEEDED)
