@@ -8,7 +8,7 @@ LEROBOT := .venv-lerobot-v3
 DOCTOR := .venv-doctor/bin/lerobot-doctor
 INSTALL := $(BIN)python -m pip install --quiet -c constraints.txt
 
-.PHONY: run setup test test-source test-notebooks test-programs test-lerobot lab export examples bench bench-checks interop proof
+.PHONY: run setup test test-source test-notebooks test-programs test-lerobot lab export examples bench bench-checks interop proof proof-act
 
 run: $(VENV)/base
 	$(BIN)papermill nbs/build.ipynb -p dataset corr_v1
@@ -69,9 +69,12 @@ bench-checks: $(VENV)/all $(DOCTOR)
 	$(if $(CORPUS),$(BIN)python benchmarks/corpus.py "$(CORPUS)" --doctor $(DOCTOR))
 	$(BIN)python benchmarks/checks.py $(RUNS) --doctor $(DOCTOR)
 
-# PROOF="-p seeds 10" passes parameters to the notebook.
+# PROOF="-p seeds 20" passes parameters to the notebook.
 proof: $(VENV)/proof
 	OMP_NUM_THREADS=1 $(BIN)papermill nbs/proof.ipynb $(PROOF)
+
+proof-act: $(LEROBOT)/corrnb
+	$(MAKE) proof PROOF="-p act_seeds 1 $(PROOF)"
 
 interop: $(VENV)/all .venv-lerobot-v2.1/ready .venv-lerobot-v3/ready
 	$(BIN)python tests/interop/run.py

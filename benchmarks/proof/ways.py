@@ -6,6 +6,7 @@ from typing import Any
 
 from benchmarks.proof.operators import KEYS, LEADER
 from benchmarks.proof.worlds import TASKS
+from corrnb.errors import Refusal, nearest
 
 
 @dataclass(frozen=True)
@@ -33,3 +34,26 @@ REWINDING = Way("rewinding and a build")
 UNHEEDED = Way("faulty runs, advice ignored", build={"checks": "warn"}, **_AUDIT)
 HEEDED = Way("faulty runs, advice followed", advised=True, **_AUDIT)
 WAYS = (NOTHING, DEMONSTRATING, TYPING, ALONE, WHOLE, CUT, REWINDING, UNHEEDED, HEEDED)
+TAKEOVERS = (ALONE, WHOLE, CUT)
+_SUCCESSORS = {  # The names that a released proof took, by their first words.
+    ("nothing else",): NOTHING,
+    ("as many more demonstrations", "demonstrations for the same"): DEMONSTRATING,
+    ("the corrections alone",): ALONE,
+    ("the raw runs",): WHOLE,
+    ("a build", "a paced build", "an unpaced build"): REWINDING,
+    ("faulty runs, checks off",): UNHEEDED,
+    ("faulty runs, less those",): HEEDED,
+}
+
+
+def ways_named(names: str) -> list[Way]:
+    """The ways with these names, which have semicolons between them. An empty text means all."""
+    known = [way.name for way in WAYS]
+    chosen = set()
+    for name in filter(None, map(str.strip, names.split(";"))):
+        if successor := next((way for starts, way in _SUCCESSORS.items() if name.startswith(starts)), None):
+            print(f"{name!r} is no longer measured. {successor.name!r} takes its place.")
+        elif name not in known:
+            raise Refusal(f"There is no way {name!r}. {nearest(name, known)}")
+        chosen.add(successor.name if successor else name)
+    return [way for way in WAYS if way.name in chosen or not chosen]

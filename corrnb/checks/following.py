@@ -124,7 +124,7 @@ def _calibration(following: Following, joint: int) -> str:
         if not 0.7 < slope < 1.4 and np.quantile(astray, 0.8) > limit:
             return "moves the other way than it is told" if slope < 0 else f"moves {slope:.2g} times as far as told"
     apart = float(np.median(read - told))
-    throughout = np.quantile(astray, 0.2) > limit
+    throughout = np.quantile(np.sign(apart) * (read - told), 0.2) > limit  # `astray` would hide it in quick moves.
     return f"reads {following.shown(abs(apart))} {'above' if apart > 0 else 'below'} its command" if throughout else ""
 
 # %% ../../nbs/06_checks/05_following.ipynb #346da01c

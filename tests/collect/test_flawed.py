@@ -42,6 +42,23 @@ def test_a_rewind_arrives_in_mid_motion_and_the_overlay_then_shows_nothing(tmp_p
     assert not run.log.unfinished and np.abs(arm.world.state[:6] - np.array(then, float)).max() < 0.4
 
 
+def test_a_gripper_squeezes_on_across_a_seam(project):
+    arm = SimulatedArm(seed=1, size=(32, 24), cameras=("top",))
+
+    def script(person):
+        yield GO
+        yield from person.until(lambda: arm.world.block[2] > 0.05)
+        yield from [*[""] * 8, "b"]
+        yield from person.until("wait")
+        assert arm.world.held
+        yield from ["c", *["q", ""] * 5, "y"]
+
+    session(arm, None, script, project.runs, segment=0.5)
+    episode = project.build().dataset.episode("pi05_sim_0001")
+    (seam,) = np.flatnonzero(episode.after_seam)
+    assert episode.state[seam, 6] < 0.7 and (episode.actions[seam - 2 : seam + 2, 6] == 1).all()
+
+
 def test_pauses_do_not_sink_the_arm_and_no_chunk_pulls_it_back(tmp_path):
     script = [GO, *[""] * 17, "c", *[PAUSE, *[""] * 6, GO, ""] * 4]
     run = session(SimulatedArm(size=(32, 24), cameras=("top",)), turning, lambda person: iter(script), tmp_path)

@@ -1,58 +1,83 @@
-"""The proof at a size far too small to learn from, and its parts."""
+"""A tiny proof, its parts, and the figures that the manual takes from the real one."""
 
 from itertools import groupby
 
 import numpy as np
 import pandas as pd
+import pytest
 from PIL import Image
-from support import ROOT, command
+from support import ROOT, codes, command
 
+import corrnb
 from benchmarks.proof.animation import animate
-from benchmarks.proof.learning import look, read_export, train
-from benchmarks.proof.results import as_table, interval
-from benchmarks.proof.ways import KEYS, WAYS
-from corrnb.simulation.world import World
-from nbs.example import example_lerobot
+from benchmarks.proof.experiment import FLOW, Allowance, Experiment
+from benchmarks.proof.operators import KNOCK, LEADER, TaskArm, one_run
+from benchmarks.proof.results import as_tables, best_takeover, failure_ratio, in_words, interval, rates
+from benchmarks.proof.ways import ALONE, DEMONSTRATING, NOTHING, REWINDING, WHOLE, ways_named
+from corrnb.errors import Refusal
+from corrnb.simulation.task import FlawedPolicy
 
 
-def test_the_centre_of_the_first_hue_is_on_the_red_block():
-    picture = World(0).picture("top", (192, 144))
-    x, y, _ = look(picture).reshape(3, -1)[:, 0]
-    red, green, _ = picture[round((y + 1) * 71.5), round((x + 1) * 95.5)].tolist()
-    assert red > 2 * green
+def test_the_learner_learns_the_box_task_from_its_pictures(tmp_path):
+    experiment = Experiment(tmp_path, "box", 100, Allowance(updates=900, trials=12))
+    assert experiment.result(NOTHING, LEADER)["successes"] >= 7
 
 
-def test_a_little_training_predicts_chunks_far_better_than_standing_still():
-    steps = read_export(example_lerobot())
-    policy = train(steps, seed=0, updates=200)
-    error = (policy.chunks(steps.seen, steps.state) - steps.chunks)[..., :6].abs().mean()
-    still = (steps.state[:, None] - steps.chunks)[..., :6].abs().mean()
-    assert error < still / 2
+def test_a_tiny_proof_that_goes_on_from_what_it_has(tmp_path):
+    sizes = {"seeds": 1, "trials": 1, "demonstrations": 1, "runs": 1, "updates": 9, "workers": 1, "out": tmp_path}
+    first = Experiment(tmp_path, "box", 0, Allowance(demonstrations=1, runs=1, updates=9, trials=1))
+    first.result(NOTHING, LEADER)
+    written = (first.folder / "policy.pickle").stat().st_mtime_ns
+    sizes["ways"] = f"{NOTHING.name}; faulty runs, advice followed"
+    words = [word for name, value in sizes.items() for word in ("-p", name, value)]
+    done = command("papermill", ROOT / "nbs/proof.ipynb", *words, cwd=tmp_path)
+    assert done.returncode == 0 and "| faulty runs, advice followed |" in done.stdout, done.stderr
+    rows = pd.read_csv(tmp_path / "proof.csv")
+    assert rows["task"].tolist() == ["box", "stack", "stack"] and rows["runs"].tolist() == [0, 0, 2]
+    assert (first.folder / "policy.pickle").stat().st_mtime_ns == written
+    assert (tmp_path / "proof.png").exists() and (tmp_path / "rewind.gif").exists()
+
+
+def test_a_takeover_keeps_the_miss_that_a_rewind_takes_out(project):
+    for rewinds, fault in ((False, ""), (True, ""), (True, KNOCK)):
+        arm = TaskArm("box", 0, fault)
+        one_run(arm, FlawedPolicy(arm.world), LEADER, rewinds, fault, out=project.runs)
+    taken_over, rewound, careless = project.build(image_side=96).index.values()
+    assert "seam_scene" in codes(careless) and codes(rewound) == {}
+    alone = corrnb.build("alone", runs_root=project.runs, report=False, **ALONE.build).index["pi05_sim_0001"]
+    assert taken_over["steps"] > rewound["steps"] and 0 < alone["steps"] < taken_over["steps"]
+
+
+def test_the_names_of_a_released_proof_still_choose_ways(capsys):
+    assert ways_named("the raw runs; a build split at seams") == [WHOLE, REWINDING]
+    assert "'the raw runs' is no longer measured" in capsys.readouterr().out
+    with pytest.raises(Refusal, match="rewinding and a build"):
+        ways_named("rewinding and build")
 
 
 def test_intervals_are_student_s_and_differences_are_seed_by_seed():
     assert np.allclose(interval([40, 50, 60, 50, 50]), (50, 8.78), atol=0.01) and np.isnan(interval([40])[1])
+    about = {"learner": FLOW, "task": "stack", "hands": LEADER, "trials": 100}
     rows = pd.DataFrame(
-        {"way": way.name, "hands": KEYS, "seed": seed, "trials": 100, "successes": count}
-        for way, counts in [(WAYS[1], [30, 42, 36]), (WAYS[3], [70, 85, 76])]
+        about | {"way": way.name, "seed": seed, "successes": count}
+        for way, counts in [(ALONE, [50, 10, 10]), (WHOLE, [30, 42, 36]), (REWINDING, [70, 85, 76])]
         for seed, count in enumerate(counts)
     )
-    assert "| +41 ± 4 |" in as_table(rows)
+    assert "| +41 ± 4 |" in as_tables(rows)[1] and "| 0.36 (0.26 to 0.43) |" in as_tables(rows)[1]
+
+
+def test_the_manual_and_the_readme_give_the_figures_of_the_committed_rows():
+    rows = pd.read_csv(ROOT / "docs/proof.csv")
+    page, readme = ((ROOT / name).read_text(encoding="utf-8") for name in ("docs/proof.md", "README.md"))
+    assert [table in page for table in as_tables(rows)] == [True] * 3
+    first, rewinding, more = (rates(rows, way, "stack", LEADER) for way in (NOTHING, REWINDING, DEMONSTRATING))
+    rival = best_takeover(rows, "stack", LEADER)
+    said = [f"{in_words(each)}%" for each in (first, rewinding, rival, more)]
+    said += [f"{len(rewinding)} seeds", failure_ratio(rewinding, rival)]
+    assert [words for words in said if words not in " ".join(readme.split())] == [] and len(rewinding) >= 10
 
 
 def test_the_animation_shows_a_rewind_and_a_correction(tmp_path):
     modes = [mode for mode, _ in groupby(animate(tmp_path / "rewind.gif", size=(96, 72)))]
     assert modes == ["model", "rewind", "wait", "correct", "model"]
     assert Image.open(tmp_path / "rewind.gif").n_frames > 50
-
-
-def test_a_tiny_proof(tmp_path):
-    sizes = {"seeds": 1, "trials": 2, "demonstrations": 1, "runs": 1, "updates": 50, "out": tmp_path}
-    sizes["ways"] = "the raw runs; a paced build"
-    words = [word for name, value in sizes.items() for word in ("-p", name, value)]
-    done = command("papermill", ROOT / "nbs/proof.ipynb", *words, cwd=tmp_path)
-    assert done.returncode == 0 and "| A paced build, less the raw runs (keyboard) |" in done.stdout, done.stderr
-    rows = pd.read_csv(tmp_path / "proof.csv")
-    raw_keys, raw_smooth, paced_keys, paced_smooth = rows["steps"]
-    assert raw_keys > raw_smooth > max(paced_keys, paced_smooth) and (rows["rewinds"][2:] > 0).all()
-    assert (tmp_path / "proof.png").exists() and (tmp_path / "rewind.gif").exists()

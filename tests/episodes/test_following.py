@@ -181,6 +181,14 @@ def test_fine_work_is_not_nothing(project):
     assert all(row["used"] for row in result.index.values())
 
 
+def test_quick_moves_do_not_hide_an_offset(project):
+    def change(state, action):
+        action[:, 1] = 40 * np.sin(2 * T)
+        return follower(action) + [0, 15, 0, 0, 0, 0], action
+
+    assert codes(check(change, episodes=3).index["episode_000001"]).get("command_offset") == "warn"
+
+
 def test_what_most_episodes_share_is_said_once(project):
     result = check(reads(lambda x: x + 22), episodes=4, faulty=(0, 1, 2))
     (found,) = (one for one in result.dataset.info["findings"] if one["code"] == "command_offset")

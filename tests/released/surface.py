@@ -173,6 +173,8 @@ def broken(lines):
             faults += _faults_of_name(line)
         elif " may be " in line and line.partition(" may be ")[0] not in with_choices:
             continue  # The flag now takes any value. Its own line says whether it is still there.
+        elif line.startswith("papermill proof.ipynb") and line.split()[:4] in [one.split()[:4] for one in today]:
+            continue  # The proof keeps its parameters. Their defaults are the design of today's experiment.
         elif line not in today:
             faults.append(f"{line} is gone or changed")
     return faults
