@@ -1,7 +1,7 @@
 """The ways of spending an operator's time. Each is a kind of run, and options for a build and an export."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from benchmarks.proof.operators import KEYS, LEADER
@@ -22,18 +22,21 @@ class Way:
     tasks: tuple[str, ...] = tuple(TASKS)
 
 
-_ALONE: dict[str, Any] = {"build": {"words": ("model:wait",), "checks": "warn"}, "export": {"split_at_seams": "all"}}
+_WITHOUT_THE_POLICY = {"words": ("model:wait",), "checks": "warn"}
+_BRISK = {"creep_threshold": 2}  # For keys, where there is no policy's pace to bring them to.
 _AUDIT: dict[str, Any] = {"runs": "faulty", "hands": (LEADER,), "tasks": ("stack",)}
 NOTHING = Way("nothing more", "none", hands=(LEADER,))
 DEMONSTRATING = Way("more demonstrations", "demonstrations", hands=(LEADER,))
-TYPING = Way(DEMONSTRATING.name, "demonstrations", {"creep_threshold": 2}, hands=(KEYS,))
-ALONE = Way("takeovers, the corrections alone", "takeovers", **_ALONE)
+ALONE = Way(
+    "takeovers, the corrections alone", "takeovers", _WITHOUT_THE_POLICY, {"split_at_seams": "all"}, hands=(LEADER,)
+)
 WHOLE = Way("takeovers, whole runs", "takeovers")
 CUT = Way("takeovers, retries cut", "takeovers", {"cut_retries": True})
 REWINDING = Way("rewinding and a build")
 UNHEEDED = Way("faulty runs, advice ignored", build={"checks": "warn"}, **_AUDIT)
 HEEDED = Way("faulty runs, advice followed", advised=True, **_AUDIT)
-WAYS = (NOTHING, DEMONSTRATING, TYPING, ALONE, WHOLE, CUT, REWINDING, UNHEEDED, HEEDED)
+_DEMONSTRATING, _ALONE = (replace(way, build={**way.build, **_BRISK}, hands=(KEYS,)) for way in (DEMONSTRATING, ALONE))
+WAYS = (NOTHING, DEMONSTRATING, _DEMONSTRATING, ALONE, _ALONE, WHOLE, CUT, REWINDING, UNHEEDED, HEEDED)
 TAKEOVERS = (ALONE, WHOLE, CUT)
 _SUCCESSORS = {  # The names that a released proof took, by their first words.
     ("nothing else",): NOTHING,

@@ -105,7 +105,8 @@ def _at_limit(following: Following, joint: int) -> Bools:
     """The steps at which a joint stands at one end of its motion, and is told to go on."""
     read, astray = following.read[:, joint], following.astray[:, joint]
     limit = following.settings.astray_warn
-    for sign in (1, -1) if np.abs(astray).min() < limit / 2 else ():  # Elsewhere it follows.
+    follows_elsewhere = np.abs(following.told[:, joint] - read).min() < limit / 2
+    for sign in (1, -1) if follows_elsewhere else ():
         pressed = (sign * read > (sign * read).max() - _STILL) & (sign * astray > limit / 2)
         if pressed.any() and np.ptp(astray[pressed]) > limit / 2 and np.abs(astray[pressed]).max() > limit:
             return np.asarray(pressed)

@@ -12,6 +12,7 @@ from corrnb.collect import SimulatedArm, collect
 from corrnb.collect.arm import Leader
 from corrnb.collect.operator import GO, PAUSE, STOP, Steer
 from corrnb.collect.screen import overlay
+from corrnb.simulation.task import FlawedPolicy
 from corrnb.simulation.world import BLOCK
 
 
@@ -53,10 +54,10 @@ def test_a_gripper_squeezes_on_across_a_seam(project):
         assert arm.world.held
         yield from ["c", *["q", ""] * 5, "y"]
 
-    session(arm, None, script, project.runs, segment=0.5)
+    session(arm, FlawedPolicy(arm.world), script, project.runs, segment=0.5)
     episode = project.build().dataset.episode("pi05_sim_0001")
-    (seam,) = np.flatnonzero(episode.after_seam)
-    assert episode.state[seam, 6] < 0.7 and (episode.actions[seam - 2 : seam + 2, 6] == 1).all()
+    (seam,), arrays = np.flatnonzero(episode.timeline().after_seam), episode.arrays("state", "actions")
+    assert arrays["state"][seam, 6] < 0.7 and (arrays["actions"][seam - 2 : seam + 2, 6] == 1).all()
 
 
 def test_pauses_do_not_sink_the_arm_and_no_chunk_pulls_it_back(tmp_path):

@@ -1,5 +1,6 @@
 """A tiny proof, its parts, and the figures that the manual takes from the real one."""
 
+from functools import partial
 from itertools import groupby
 
 import numpy as np
@@ -38,14 +39,21 @@ def test_a_tiny_proof_that_goes_on_from_what_it_has(tmp_path):
     assert (tmp_path / "proof.png").exists() and (tmp_path / "rewind.gif").exists()
 
 
+def slowly(policy, observation):
+    """So that a rewind does not go back to the run's start, where it would leave no seam."""
+    return np.repeat(policy(observation), 2, axis=0)
+
+
 def test_a_takeover_keeps_the_miss_that_a_rewind_takes_out(project):
-    for rewinds, fault in ((False, ""), (True, ""), (True, KNOCK)):
+    def built(name, rewinds, fault="", **settings):
         arm = TaskArm("box", 0, fault)
-        one_run(arm, FlawedPolicy(arm.world), LEADER, rewinds, fault, out=project.runs)
-    taken_over, rewound, careless = project.build(image_side=96).index.values()
-    assert "seam_scene" in codes(careless) and codes(rewound) == {}
-    alone = corrnb.build("alone", runs_root=project.runs, report=False, **ALONE.build).index["pi05_sim_0001"]
-    assert taken_over["steps"] > rewound["steps"] and 0 < alone["steps"] < taken_over["steps"]
+        run = one_run(arm, partial(slowly, FlawedPolicy(arm.world)), LEADER, rewinds, fault, out=name)
+        return corrnb.build(name, runs_root=name, report=False, **settings).index[run.name]
+
+    rewound = built("rewound", True)
+    assert "seam_scene" in codes(built("careless", True, KNOCK)) and codes(rewound) == {}
+    whole, alone = built("whole", False)["steps"], built("alone", False, **ALONE.build)["steps"]
+    assert whole > rewound["steps"] and 0 < alone < whole
 
 
 def test_the_names_of_a_released_proof_still_choose_ways(capsys):
