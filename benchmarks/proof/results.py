@@ -102,7 +102,7 @@ def plot(rows: pd.DataFrame) -> Figure:
     """The ways without faults as bars, with their intervals and a dot for each seed."""
     names = [name for name in _NAMES if name in set(rows["way"]) - {HEEDED.name, UNHEEDED.name}]
     figure = new_figure(9, 1.5 + 0.5 * len(names))
-    legend = {}
+    legend: dict[str, Any] = {}
     for axes, task in zip(figure.subplots(1, 2, sharey=True), _TASKS, strict=True):
         for (place, name), hands in product(enumerate(names), _HANDS):
             first = name == NOTHING.name
@@ -121,5 +121,5 @@ def plot(rows: pd.DataFrame) -> Figure:
         axes.spines[["top", "right"]].set_visible(False)
     title = "A small policy in a simulation, trained on a few demonstrations and the same operator time spent on…"
     figure.suptitle(title, x=0.01, ha="left", fontsize=11)
-    figure.legend(legend.values(), legend, loc="outside lower right", ncols=2, frameon=False)
+    figure.legend(list(legend.values()), list(legend), loc="outside lower right", ncols=2, frameon=False)
     return figure

@@ -276,7 +276,7 @@ def commanded_actions(recording: Recording, timeline: Timeline, settings: Settin
     if states.commands is not None:
         joints[latest >= 0] = states.commands[sent[latest[latest >= 0]]]
     grippers = timeline.robot.grippers(timeline.actions())
-    beyond = following(timeline.t[timeline.joined])[np.searchsorted(timeline.joined, timeline.kept)]
+    beyond = timeline.t[timeline.joined.take(np.searchsorted(timeline.joined, timeline.kept) + 1, mode="clip")]
     asked = np.where(usable(recording, ends, cuts), ends, beyond)
     told = asked >= states.gripper_times.min(initial=np.inf)
     grippers[told] = commanded_grippers(states, asked[told])
