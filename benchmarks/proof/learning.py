@@ -68,7 +68,8 @@ class Encoder(nn.Module):
         balanced = torch.baddbmm(-colours[:, ::13].mean(1, keepdim=True) @ mixing, colours, mixing)
         maps = self.layers(balanced.view(pictures.shape).permute(0, 3, 1, 2))
         places = torch.cartesian_prod(*(torch.linspace(-3, 3, side) for side in maps.shape[2:]))
-        return (maps.flatten(2).softmax(2) @ places).flatten(1)
+        points: Tensor = maps.flatten(2).softmax(2) @ places
+        return points.flatten(1)
 
 
 def _origin(state: Tensor) -> Tensor:
