@@ -6,6 +6,7 @@ from itertools import groupby
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from PIL import Image
 from support import ROOT, codes, command
 
@@ -17,6 +18,13 @@ from benchmarks.proof.results import as_tables, best_takeover, failure_ratio, in
 from benchmarks.proof.ways import ALONE, DEMONSTRATING, NOTHING, REWINDING, WHOLE, ways_named
 from corrnb.errors import Refusal
 from corrnb.simulation.task import FlawedPolicy
+
+
+@pytest.fixture(autouse=True)
+def _tiny_numbers_come_back():
+    """An experiment rounds them to 0 for speed, which would hold for the tests that follow."""
+    yield
+    torch.set_flush_denormal(False)
 
 
 def test_the_learner_learns_the_box_task_from_its_pictures(tmp_path):
