@@ -26,7 +26,6 @@ from .files import shipped, write_whole
 from .reasons import Code, Reason
 from .running import summary
 from .running.plugin import OUR_ERROR
-from .running.tables import check_tables as check_tables
 from .settings.load import dataset_name, load_settings, misread_task, name_after, passed_over
 from .settings.values import DEFAULT_DATASET, Columns, Settings
 

@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.proof.experiment import ACT, Allowance, Experiment
-from benchmarks.proof.operators import LEADER, PLAY, TaskArm
+from benchmarks.proof.operators import PLAY, TaskArm
 from benchmarks.proof.ways import NOTHING, REWINDING, WHOLE, Way
 from corrnb.collect.checkpoint import Checkpoint
+from corrnb.recording.logs import LEADER
 
 ALLOWANCE = Allowance(demonstrations=40, updates=4000)
 _SMALL = {  # Its ResNet-18 is as ever, but untrained. The rest is cut down to what one core can train.

@@ -6,8 +6,7 @@ Everything here goes through what a user has: `collect`, `corrnb.build` and `exp
 import json
 import pickle
 import shutil
-import zlib
-from dataclasses import astuple, dataclass
+from dataclasses import asdict, astuple, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -15,12 +14,14 @@ import torch
 
 import corrnb
 from benchmarks.proof.learning import read_export, train
-from benchmarks.proof.operators import FAULTS, LEADER, PLAY, SIZE, TaskArm, one_run, operator_seconds
+from benchmarks.proof.operators import FAULTS, PLAY, SIZE, TaskArm, one_run, operator_seconds
 from benchmarks.proof.ways import NOTHING, Way
 from benchmarks.proof.worlds import TASKS
+from corrnb.dataset.identity import digest_of
 from corrnb.dataset.review import decide
 from corrnb.export import export_dataset
 from corrnb.files import write_json, write_whole
+from corrnb.recording.logs import LEADER
 from corrnb.report.advice import advised
 
 ROUNDS = {"box": 1, "stack": 2}
@@ -70,10 +71,6 @@ def _follow_advice(built: Any) -> None:
             decide(built.dataset, run, flag[2:], "", *map(float, rest[:2] if flag == "--cut" else []))
 
 
-def _digest(*things: Any) -> str:
-    return f"{zlib.crc32(repr(things).encode()):08x}"
-
-
 class Experiment:
     """One seed of one task. Its runs and results stay in its folder, so an interrupted proof goes on."""
 
@@ -99,7 +96,7 @@ class Experiment:
         Every way meets the same starts. Ways that have the same policy so far share their runs.
         """
         corrects = round > 0 and way.runs != "demonstrations"
-        name = f"{way.runs}-{hands}-{round}" + (f"-{_digest(way)}" if corrects and round > 1 else "")
+        name = f"{way.runs}-{hands}-{round}" + (f"-{digest_of(asdict(way))}" if corrects and round > 1 else "")
         root = self.folder / "runs" / (name if round else "first")
         if not root.exists():
             shutil.rmtree(partial := root.with_suffix(".partial"), ignore_errors=True)
@@ -109,7 +106,7 @@ class Experiment:
                 fault = FAULTS[number // 2 % 4] if corrects and way.runs == "faulty" and number % 2 else ""
                 arm = TaskArm(self.task, 1000 * (3 * self.seed + round + 1) + number, fault)
                 options = {"out": partial, "settings": self.settings}
-                run = one_run(arm, policy, hands if round else LEADER, way.runs != "takeovers", fault, **options)
+                run = one_run(arm, policy, hands if round else LEADER, way.runs != "takeovers", **options)
                 left -= (cost := operator_seconds(run))
                 if round and left <= 0:
                     if number and -left > cost / 2:  # A round ends at the nearest whole run.
@@ -122,7 +119,7 @@ class Experiment:
         """The build of a round's runs."""
         way = way if round else NOTHING
         root = self.runs(way, hands, round)[0].parent
-        name = f"{root.name}-{_digest(way.build, way.advised)}"
+        name = f"{root.name}-{digest_of([way.build, way.advised])}"
         if name not in self._builds:
             options = {"runs_root": root, "settings": self.settings, "progress": False, **way.build}
             self._builds[name] = corrnb.build(name, **options)
@@ -142,7 +139,7 @@ class Experiment:
     def policy(self, way: Way, hands: str, round: int) -> Any:
         """The policy after this round. The later ones keep the first one's encoder, and get a new head."""
         way = way if round else NOTHING
-        key = _digest(way, hands, round) if round else ""
+        key = digest_of([asdict(way), hands, round]) if round else ""
         if not (path := self.folder / f"policy{key}.pickle").exists():
             encoder = self.policy(way, hands, 0).encoder if round else None
             self.export(way, hands, round, out := self.folder / "export")

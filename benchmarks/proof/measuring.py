@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from multiprocessing import get_context
+from operator import call
 from pathlib import Path
 from typing import Any
 
@@ -34,10 +35,6 @@ def _with_act(folder: Path, seed: int) -> Rows:
     return list(json.loads(printed.splitlines()[-1]))
 
 
-def _call(job: partial[Rows]) -> Rows:
-    return job()
-
-
 def measure(
     folder: Path, seeds: int, allowance: Allowance, ways: Sequence[Way] = WAYS, workers: int = 0, act_seeds: int = 0
 ) -> pd.DataFrame:
@@ -57,10 +54,10 @@ def measure(
             if seed >= seeds / 2:
                 due = [way for way in due if task == "stack" and way.runs != "faulty"]
             jobs += [partial(_with_flow, folder, allowance, due, task, seed)] if due else []
-    rows = []
+    rows: Rows = []
     processes = min(workers or cores(), len(jobs))
     with ProcessPoolExecutor(processes, get_context("spawn")) as pool:
-        for done, measured in enumerate((pool.map if processes > 1 else map)(_call, jobs), 1):
+        for done, measured in enumerate((pool.map if processes > 1 else map)(call, jobs), 1):
             rows += measured
             print(f"Experiment {done} of {len(jobs)} is done.", flush=True)
     return pd.DataFrame(rows)

@@ -11,11 +11,11 @@ from benchmarks.proof.worlds import TASKS
 from corrnb.arrays import Floats
 from corrnb.collect import ScriptedOperator, SimulatedArm, collect
 from corrnb.collect.simulated import Script
+from corrnb.recording.logs import LEADER
 from corrnb.simulation.task import STRIDE, Waypoint
 
 SIZE = (96, 72)  # Of the top camera's pictures.
 PLAY = 5  # The rows of a chunk that are played.
-KEYS, LEADER = "keyboard", "leader"
 LATE, OFFSET, STALL, KNOCK = FAULTS = ("late camera", "leader's offset", "stalled joint", "knocked block")
 _SETTING_THE_TABLE = 5  # Seconds of each run that no recording holds.
 _PUTTING_BACK = 3  # The script puts things back at once. A person is taken to need this many seconds more.
@@ -27,6 +27,7 @@ class TaskArm(SimulatedArm):
     def __init__(self, task: str, seed: int, fault: str = "") -> None:
         super().__init__(seed, SIZE, ("top",), late=5 if fault == LATE else 0)
         self.world = TASKS[task](seed)
+        self.fault = fault
         self.stalls = 25 if fault == STALL else 0  # The commands that its base will ignore, once the block is lifted.
 
     def send(self, target: Floats) -> None:
@@ -60,12 +61,13 @@ def _miscalibrate(run: Path) -> None:
     rows.to_csv(table, index=False)
 
 
-def one_run(arm: TaskArm, policy: Any, hands: str, rewinds: bool = True, fault: str = "", **options: Any) -> Path:
+def one_run(arm: TaskArm, policy: Any, hands: str, rewinds: bool = True, **options: Any) -> Path:
     """Record a run. Without a policy it is a demonstration. `options` are those of `collect`."""
-    operator = (ScriptedOperator if rewinds else TakingOver)(arm, hands == LEADER, 0.03 if fault == KNOCK else 0.001)
+    misplaced = 0.03 if arm.fault == KNOCK else 0.001
+    operator = (ScriptedOperator if rewinds else TakingOver)(arm, hands == LEADER, misplaced)
     options |= {"real_time": False, "check": False, "progress": False}
     (run,) = collect(arm, policy, operator=operator, runs=1, play=PLAY, segment=1, **options)
-    if fault == OFFSET:
+    if arm.fault == OFFSET:
         _miscalibrate(run)
     return run
 

@@ -14,12 +14,12 @@ from matplotlib.figure import Figure
 from scipy import stats
 
 from benchmarks.proof.experiment import ACT, FLOW
-from benchmarks.proof.operators import KEYS, LEADER
 from benchmarks.proof.ways import DEMONSTRATING, HEEDED, NOTHING, REWINDING, TAKEOVERS, UNHEEDED, WAYS, Way
 from corrnb.pages import BLUE, GREY, ORANGE, new_figure
+from corrnb.recording.logs import KEYBOARD, LEADER
 
 _TASKS = {"stack": "Stacking", "box": "The box"}
-_HANDS = {LEADER: "leader arm", KEYS: "keys"}
+_HANDS = {LEADER: "leader arm", KEYBOARD: "keys"}
 _CASES = list(product(_TASKS, _HANDS))
 _NAMES = list(dict.fromkeys(way.name for way in WAYS))
 
@@ -106,7 +106,7 @@ def plot(rows: pd.DataFrame) -> Figure:
     for axes, task in zip(figure.subplots(1, 2, sharey=True), _TASKS, strict=True):
         for (place, name), hands in product(enumerate(names), _HANDS):
             first = name == NOTHING.name
-            if (values := rates(rows, name, task, hands)).empty or (first and hands == KEYS):
+            if (values := rates(rows, name, task, hands)).empty or (first and hands == KEYBOARD):
                 continue
             y, colour = (place, GREY) if first else (place - 0.2, BLUE) if hands == LEADER else (place + 0.2, ORANGE)
             mean, half = interval(values)

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from benchmarks.proof.operators import KEYS, LEADER
 from benchmarks.proof.worlds import TASKS
 from corrnb.errors import Refusal, nearest
+from corrnb.recording.logs import KEYBOARD, LEADER
 
 
 @dataclass(frozen=True)
@@ -18,7 +18,7 @@ class Way:
     build: Mapping[str, Any] = field(default_factory=dict)
     export: Mapping[str, Any] = field(default_factory=dict)
     advised: bool = False  # Whether the report's advice is followed.
-    hands: tuple[str, ...] = (KEYS, LEADER)
+    hands: tuple[str, ...] = (KEYBOARD, LEADER)
     tasks: tuple[str, ...] = tuple(TASKS)
 
 
@@ -35,7 +35,9 @@ CUT = Way("takeovers, retries cut", "takeovers", {"cut_retries": True})
 REWINDING = Way("rewinding and a build")
 UNHEEDED = Way("faulty runs, advice ignored", build={"checks": "warn"}, **_AUDIT)
 HEEDED = Way("faulty runs, advice followed", advised=True, **_AUDIT)
-_DEMONSTRATING, _ALONE = (replace(way, build={**way.build, **_BRISK}, hands=(KEYS,)) for way in (DEMONSTRATING, ALONE))
+_DEMONSTRATING, _ALONE = (
+    replace(way, build={**way.build, **_BRISK}, hands=(KEYBOARD,)) for way in (DEMONSTRATING, ALONE)
+)
 WAYS = (NOTHING, DEMONSTRATING, _DEMONSTRATING, ALONE, _ALONE, WHOLE, CUT, REWINDING, UNHEEDED, HEEDED)
 TAKEOVERS = (ALONE, WHOLE, CUT)
 _SUCCESSORS = {  # The names that a released proof took, by their first words.

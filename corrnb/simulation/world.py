@@ -259,11 +259,9 @@ class World(_Physics):
         return bool(self.data.ctrl[6] > 0) and {self.model.geom(name).id for name in ("left", "right")} <= touching
 
     @property
-    def in_box(self) -> bool:
-        """Whether the block lies in the box."""
+    def placed(self) -> bool:
+        """Whether the block lies in its place, which here is the box."""
         return bool(np.abs(self.block[:2] - BOX).max() < BOX_INSIDE and self.block[2] < BLOCK + 0.003)
-
-    placed = in_box  # Another task has another place.
 
     @property
     def done(self) -> bool:

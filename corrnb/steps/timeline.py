@@ -272,10 +272,11 @@ def commanded_actions(recording: Recording, timeline: Timeline, settings: Settin
     ends[:-1] = np.where(timeline.after_seam[1:], ends[:-1], times[1:])
     ends -= 1e-4  # A command at the very time of the next step is that step's.
     latest = np.searchsorted(states.command_times[sent], ends, side="right") - 1
-    joints = timeline.robot.joints(timeline.actions())
+    next_states = timeline.actions()
+    joints = timeline.robot.joints(next_states)
     if states.commands is not None:
         joints[latest >= 0] = states.commands[sent[latest[latest >= 0]]]
-    grippers = timeline.robot.grippers(timeline.actions())
+    grippers = timeline.robot.grippers(next_states)
     beyond = timeline.t[timeline.joined.take(np.searchsorted(timeline.joined, timeline.kept) + 1, mode="clip")]
     asked = np.where(usable(recording, ends, cuts), ends, beyond)
     told = asked >= states.gripper_times.min(initial=np.inf)

@@ -77,8 +77,12 @@ def review(given, said):
         assert given["decisions before"][int(given["undo"]) - 1] not in decisions
 
 
+def collected(given):
+    return list(Path(given.get("out", "outputs/runs/sim")).glob("pi05_*"))
+
+
 def collect(given, said):
-    runs = list(Path(given.get("out", "outputs/runs/sim")).glob("pi05_*"))
+    runs = collected(given)
     assert len(runs) == given["runs before"] + int(given["runs"]) and f"Recorded {given['runs']} simulated run" in said
     assert all(read(run / f"{run.name}.json")["simulated"] and (run / "recording/top.mp4").exists() for run in runs)
 
@@ -130,7 +134,7 @@ def promise_of(words):
         return lambda said: build({"dataset": re.search(r'build\("(\w+)"', words[2])[1]}, said)
     given = options(words)
     if words[1] == "collect":
-        given["runs before"] = len(list(Path(given.get("out", "outputs/runs/sim")).glob("pi05_*")))
+        given["runs before"] = len(collected(given))
     if "undo" in given:
         given["decisions before"] = read_decisions(dataset_of(given).path)
     check = CHECKS[words[2] if words[1] == "vqa" else words[1]]

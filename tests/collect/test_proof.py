@@ -13,10 +13,11 @@ from support import ROOT, codes, command
 import corrnb
 from benchmarks.proof.animation import animate
 from benchmarks.proof.experiment import FLOW, Allowance, Experiment
-from benchmarks.proof.operators import KNOCK, LEADER, TaskArm, one_run
+from benchmarks.proof.operators import KNOCK, TaskArm, one_run
 from benchmarks.proof.results import as_tables, best_takeover, failure_ratio, in_words, interval, rates
 from benchmarks.proof.ways import ALONE, DEMONSTRATING, NOTHING, REWINDING, WHOLE, ways_named
 from corrnb.errors import Refusal
+from corrnb.recording.logs import LEADER
 from corrnb.simulation.task import FlawedPolicy
 
 
@@ -55,7 +56,7 @@ def slowly(policy, observation):
 def test_a_takeover_keeps_the_miss_that_a_rewind_takes_out(project):
     def built(name, rewinds, fault="", **settings):
         arm = TaskArm("box", 0, fault)
-        run = one_run(arm, partial(slowly, FlawedPolicy(arm.world)), LEADER, rewinds, fault, out=name)
+        run = one_run(arm, partial(slowly, FlawedPolicy(arm.world)), LEADER, rewinds, out=name)
         return corrnb.build(name, runs_root=name, report=False, **settings).index[run.name]
 
     rewound = built("rewound", True)

@@ -14,6 +14,7 @@ from corrnb.export import export_dataset, import_lerobot
 from corrnb.lerobot import layout
 from corrnb.pages import render
 from corrnb.report.report import Report
+from corrnb.running.tables import check_tables
 
 SHORT_TASKS = [
     ("片付け", "cp932"),
@@ -54,7 +55,7 @@ def test_the_tasks_of_a_lerobot_dataset_and_of_demonstrations_are_quoted_too(bui
     (root / layout.TASKS_V2).write_bytes('{"task_index": 0, "task": "片付け"}\n'.encode("cp932"))
     task = corrnb.lerobot.reader.LeRobot(root).tasks[0]
     (root / layout.EPISODES_V2).write_text((root / layout.EPISODES_V2).read_text().replace("lift", task))
-    for said in (corrnb.clean(root, report=False), corrnb.api.check_tables(root)[0], import_lerobot(root)):
+    for said in (corrnb.clean(root, report=False), check_tables(root)[0], import_lerobot(root)):
         assert quoted_with_advice(said, task)
     meta = corrnb.build("demos", runs_root=built.runs, run="pi05_b", report=False).dataset.episodes()[0]
     text = json.dumps(meta.meta | {"task": "片付け"}, ensure_ascii=False)

@@ -13,6 +13,7 @@ from support import KIT, barcode, barcoded, codes, edit, write_video
 import corrnb
 from corrnb.export import import_lerobot
 from corrnb.lerobot import layout
+from corrnb.running.tables import check_tables
 
 VIDEO = "videos/observation.images.front"
 
@@ -103,7 +104,7 @@ def test_what_can_be_used_warns_and_its_clean_copy_is_sound(project, sound, spoi
     result = corrnb.clean(root, "out", trim="none", report=False, progress=False, workers=1)
     assert [code in codes(row) for row in result.checked.index.values()] == [False, True, False]
     assert result.checked.status == 0 and code in str(result) and len(origins(result.copy.path)) == 2 * ROWS + steps
-    assert corrnb.api.check_tables("out")[1] == 0
+    assert check_tables("out")[1] == 0
 
 
 @pytest.mark.parametrize("version", ["v2.1", "v3.0"])

@@ -29,6 +29,7 @@ from support import KIT, ROOT, barcoded, codes, command, snapshot, write_video
 import corrnb
 from corrnb.dataset.review import decide
 from corrnb.lerobot import layout
+from corrnb.running.tables import check_tables
 
 WRIST, FRONT = "observation.images.wrist", "observation.images.front"
 COUNTERS = ["timestamp", "frame_index", "episode_index", "index"]
@@ -52,7 +53,7 @@ def assert_selected(source, out, cameras=(WRIST, FRONT)):
     assert all(info(out)[key] == info(source)[key] for key in ("features", "fps", "robot_type"))
     for at, key in enumerate(cameras):
         assert frames_of(out, key) == [20_000 * at + 1000 * number + row for number, row in kept]
-    assert corrnb.api.check_tables(out)[1] == 0
+    assert check_tables(out)[1] == 0
     return kept
 
 

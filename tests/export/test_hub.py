@@ -13,8 +13,8 @@ from lerobot_data import write_lerobot
 from lerobot_faults import WRIST, brief
 
 import corrnb
-from corrnb.api import check_tables
 from corrnb.lerobot import layout
+from corrnb.running.tables import check_tables
 
 NAME, COMMIT = "ada/cubes", "1" * 40
 QUIET = {"report": False, "progress": False, "workers": 1}

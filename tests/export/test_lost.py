@@ -16,6 +16,7 @@ from corrnb.cli.main import main
 from corrnb.dataset.review import decide
 from corrnb.export import export_dataset
 from corrnb.lerobot import layout
+from corrnb.running.tables import check_tables
 
 FRONT = "observation.images.front"
 
@@ -70,7 +71,7 @@ def test_an_episode_whose_own_files_are_whole_is_recovered(theirs, version, spoi
     assert (result.status, result.checked.status, result.copy.left_out) == (0, 1, {})
     assert "recovered from the tables" in str(result) and "index_wrong" not in str(result)
     assert frames_of(result.copy.path, FRONT) == [1000 * number + row for number in range(3) for row in range(ROWS)]
-    assert corrnb.api.check_tables("out")[1] == 0
+    assert check_tables("out")[1] == 0
 
 
 @pytest.mark.parametrize("spoil", [lambda path: cut_off(path, 3000), Path.unlink], ids=["cut off", "absent"])

@@ -12,9 +12,9 @@ from lerobot_faults import FAULTS, FRONT, WRIST, brief, restate, retable, write_
 from support import barcoded, codes, command, write_video
 
 import corrnb
-from corrnb.api import check_tables
 from corrnb.cli.main import main
 from corrnb.lerobot import layout
+from corrnb.running.tables import check_tables
 
 QUIET = {"report": False, "progress": False, "workers": 1}
 
