@@ -15,6 +15,9 @@ run: $(VENV)/base
 
 setup: $(VENV)/all
 
+# glibc would hand each large picture's memory back to the system, and the next picture would have to ask for it again.
+test: export GLIBC_TUNABLES := glibc.malloc.mmap_threshold=1073741824:glibc.malloc.trim_threshold=1073741824
+
 # Many tests wait for a browser or a process, so mypy and the notebooks run beside them.
 test: $(VENV)/all
 	$(BIN)ruff check .

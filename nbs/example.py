@@ -28,7 +28,7 @@ from corrnb.building.build import build_dataset
 from corrnb.building.runs import open_source
 from corrnb.dataset.episode import RECORD
 from corrnb.dataset.reader import Dataset
-from corrnb.pages import new_figure, png
+from corrnb.pages import png
 from corrnb.reasons import Finding
 from corrnb.recording.run import Recording, read_run
 from corrnb.recording.sources import read_recording
@@ -123,7 +123,8 @@ def show_pictures(pictures: Sequence[Any], captions: Sequence[str]) -> Image:
     """Pictures in rows of four with their captions, as one JPEG. Each is an array, a file or a file's bytes."""
     columns = min(len(pictures), 4)
     rows = math.ceil(len(pictures) / columns)
-    figure = new_figure(2 * columns, 1.75 * rows)
+    figure = Figure(figsize=(2 * columns, 1.75 * rows), dpi=100)
+    figure.subplots_adjust(0.01, 0.01, 0.99, 1 - 0.14 / rows, wspace=0.03, hspace=0.18)
     for place, (picture, caption) in enumerate(zip(pictures, captions, strict=True), 1):
         data = picture.read_bytes() if isinstance(picture, Path) else picture
         axes = figure.add_subplot(rows, columns, place)

@@ -1,5 +1,6 @@
 import compileall
 import ctypes
+import gc
 import os
 import shutil
 import signal
@@ -8,6 +9,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from in_process import warm
 from support import REWIND, WITH_WORKERS, write_run
 
 import corrnb
@@ -31,6 +33,10 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 if sys.platform == "linux":
     # Run as root, Chromium gives threads real-time priority. On two cores they can then starve each other for good.
     ctypes.CDLL(None).prctl(24, 23, 0, 0, 0)  # PR_CAPBSET_DROP, CAP_SYS_NICE: no child process may raise its priority.
+
+IN_PROCESS = os.pathsep.join([str(Path(warm.__file__).parent), WITH_WORKERS["PYTHONPATH"]])
+if sys.platform == "linux" and warm.ADDRESS not in os.environ:  # xdist's workers share that of their parent.
+    warm.start(os.environ | {"PYTHONPATH": IN_PROCESS})
 
 # Each core takes the next file when it is free. These take longest or mostly wait, so they go first, while mypy and the
 # notebooks can use what they leave, and no core is idle at the end.
@@ -62,6 +68,7 @@ SLOWEST = (
 def pytest_collection_modifyitems(items):
     places = {Path(__file__).parent / name: place for place, name in enumerate(SLOWEST)}
     items.sort(key=lambda item: places.get(item.path, len(places)))
+    gc.freeze()  # The libraries are loaded by now, and need not be searched for garbage again.
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -70,7 +77,7 @@ def _real_worker():
     real = local.Worker
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(local, "Worker", InProcess)
-        patch.setenv("PYTHONPATH", str(Path(__file__).with_name("in_process")), prepend=os.pathsep)
+        patch.setenv("PYTHONPATH", IN_PROCESS)
         yield real
 
 

@@ -2,6 +2,7 @@
 
 import io
 import json
+from functools import cache
 from pathlib import Path
 
 import av
@@ -9,11 +10,13 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
+from av.video.reformatter import VideoReformatter
 from PIL import Image
 from support import barcode, barcoded, sweep, write_video
 
 from corrnb.lerobot import layout
 
+_RGB = VideoReformatter()  # Setting one up costs more than a frame.
 FPS, ROWS = 30, 270
 TIMES = np.arange(ROWS) / FPS
 # The arm rests until 2 s, from 4 s to 6 s, and from 7.5 s on.
@@ -126,17 +129,23 @@ def rows_of(root):
     return pa.concat_tables(map(pq.read_table, sorted(root.glob("data/*/*.parquet"))))
 
 
-def frames_of(root, key, convert=lambda frame: barcode(frame.to_ndarray(format="rgb24"))):
+def frames_of(root, key, convert=lambda frame: barcode(_RGB.reformat(frame, format="rgb24", threads=1).to_ndarray())):
     """Each row's frame, found as LeRobot finds it: by its time, within 0.1 ms."""
+
+    @cache
+    def decoded(path):
+        with av.open(root / path) as video:
+            times, frames = zip(*((frame.time, convert(frame)) for frame in video.decode(video=0)), strict=True)
+        return np.array(times), frames
+
     info = json.loads((root / layout.INFO).read_text())
     table, found = rows_of(root).select(["episode_index", "timestamp"]).to_pandas(), []
     for row in listed(root):
         places = {name: row.get(f"videos/{key}/{name}") for name in ("chunk_index", "file_index")}
         path = info["video_path"].format(video_key=key, episode_chunk=0, episode_index=row["episode_index"], **places)
-        with av.open(root / path) as video:
-            times, frames = zip(*((frame.time, convert(frame)) for frame in video.decode(video=0)), strict=True)
+        times, frames = decoded(path)
         for stamp in table.timestamp[table.episode_index == row["episode_index"]]:
-            away = np.abs(np.array(times) - stamp - row.get(f"videos/{key}/from_timestamp", 0))
+            away = np.abs(times - stamp - row.get(f"videos/{key}/from_timestamp", 0))
             assert away.min() < 1e-4
             found.append(frames[away.argmin()])
     return found

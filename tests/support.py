@@ -12,6 +12,7 @@ import av
 import cv2
 import numpy as np
 from av.video.reformatter import VideoReformatter
+from in_process import warm
 
 ROOT = Path(__file__).parent.parent
 KIT = ROOT.parent / "shared/kit"
@@ -153,4 +154,5 @@ def command(*words, cwd, **options):
     """Run one of the environment's commands as a user would."""
     words = [str(BIN / words[0]), *map(str, words[1:])]
     options.setdefault("stdin", None if "input" in options else subprocess.DEVNULL)
+    options["env"] = {**options.get("env", os.environ), **warm.WAITED_FOR}
     return subprocess.run(words, cwd=cwd, capture_output=True, text=True, timeout=600, **options)

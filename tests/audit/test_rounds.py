@@ -242,7 +242,7 @@ def drawn(rng, policy, runs, rate, failing=0.1):
     """Runs with `rate` interventions each, of which some are much harder than others, and some that fail outright."""
     failed = rng.binomial(runs, failing)
     counts = rng.poisson(rate * rng.gamma(2, 0.5, runs - failed))
-    return Round(policy, [*map(KINDS.runs.__getitem__, counts.clip(max=30)), *KINDS.runs[-1:] * failed])
+    return Round(policy, [*map(KINDS.runs.__getitem__, counts.clip(max=30).tolist()), *KINDS.runs[-1:] * failed])
 
 
 KINDS = round_of("", range(31), failed=1)

@@ -18,7 +18,7 @@ from support import ROOT, codes, command, edit, snapshot, write_run
 
 from corrnb.cli.main import main
 
-SLOW = [*BUILD, "--force", "--set", "image_side=2000"]  # Long enough to be disturbed midway.
+SLOW = [*BUILD, "--force", "--set", "image_side=1400"]  # Long enough to be disturbed midway.
 
 
 def refused(process):
@@ -123,7 +123,7 @@ def disturbed_build(project, disturb):
     shutil.rmtree(project.dataset)
     thread = threading.Thread(target=lambda: wait_for(lambda: staging(project)) and disturb())
     thread.start()
-    index = project.build(workers=1, image_side=2000).index
+    index = project.build(workers=1, image_side=1400).index
     thread.join()
     assert index["pi05_b"]["used"] and not index["pi05_a"]["used"]
     return index["pi05_a"]["reason"]
@@ -135,7 +135,7 @@ def test_a_worker_that_crashes_costs_only_its_run(built, real_workers):
         worker.send_signal(signal.SIGSEGV)
 
     assert disturbed_build(built, crash).startswith("internal_error (corrnb failed while building")
-    assert built.build(image_side=2000).done == {"pi05_a": "built", "pi05_b": "unchanged"}
+    assert built.build(image_side=1400).done == {"pi05_a": "built", "pi05_b": "unchanged"}
 
 
 def test_a_run_that_is_still_being_written_waits_for_the_next_build(built):
@@ -188,7 +188,8 @@ motion.seam_jump = lambda timeline, settings: 1 / 0 if len(timeline.seams) else 
 
 @pytest.mark.parametrize("way", ["corrnb", "papermill"])
 def test_an_error_of_ours_is_called_ours_and_costs_no_episode(built, way):
-    (built.path / "sitecustomize.py").write_text(SLIP)
+    in_process = "import nbs.in_process; nbs.in_process.for_notebooks([])"  # One way with real workers is enough.
+    (built.path / "sitecustomize.py").write_text(SLIP if way == "corrnb" else SLIP + in_process)
     paths = os.pathsep.join([str(built.path), str(ROOT)])
     words = [*BUILD, "--force"] if way == "corrnb" else [ROOT / "nbs/build.ipynb", "-y", "{dataset: mine, force: true}"]
     before = snapshot(built.episodes)

@@ -234,22 +234,22 @@ def test_a_kernel_that_trips_over_its_own_closing_sockets_shows_no_traceback(pro
     late = """
 def be_late(kernel):  # A closure, because the notebook's own names are cleared as the kernel leaves.
     from pathlib import Path
-    from time import sleep
+    from threading import Event
 
-    answer = kernel.control_handlers["shutdown_request"]
+    answer, close = kernel.control_handlers["shutdown_request"], kernel.iopub_thread.close
+    socket, closed = kernel.iopub_thread.socket, Event()
+
+    def close_and_tell():
+        close()
+        closed.set()
 
     async def answer_and_trip(*message):
-        pipe = kernel.iopub_thread._event_pipe
-
-        def publish(*_):
-            while not pipe.closed:
-                sleep(0.01)
-            Path("tripped").touch()
-            pipe.send(b"")
-
         await answer(*message)
-        kernel._publish_status = publish
+        closed.wait()
+        Path("tripped").touch()
+        socket.send(b"")
 
+    kernel.iopub_thread.close = close_and_tell
     kernel.control_handlers["shutdown_request"] = answer_and_trip
 
 be_late(get_ipython().kernel)

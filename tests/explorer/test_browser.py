@@ -18,7 +18,7 @@ from lab import explorer_page, jupyter_lab, run_all
 from lerobot_data import ROWS
 from lerobot_faults import with_a_hole
 from playwright.sync_api import expect
-from support import REWIND, ROOT, barcode, write_run
+from support import REWIND, ROOT, barcode, edit, write_run
 
 import corrnb
 from corrnb.dataset.review import decide
@@ -466,6 +466,7 @@ def test_run_all_builds_the_demo_in_a_fresh_clone_and_is_legible_in_both_themes(
     (clone := lab.folder / "clone").mkdir()
     for name in ("settings.ini", "nbs/build.ipynb"):
         shutil.copy(ROOT / name, clone)
+    edit(clone / "settings.ini", "[corrnb]\n", "[corrnb]\nimage_side = 160\nreport_detail = 4\n")
     page.locator("[data-command='filebrowser:refresh']").click()
     for name in ("clone", "build.ipynb"):
         page.locator(".jp-DirListing-item", has_text=name).dblclick()

@@ -1,5 +1,9 @@
-"""Python imports this at its start. With it, the commands and kernels that a test starts do their own jobs too."""
+"""Python imports this at its start. With it, what a test starts is quick to start, and does its own jobs."""
 
-from nbs.in_process import for_notebooks
+from warm import hand_over
+
+hand_over()
+
+from nbs.in_process import for_notebooks  # noqa: E402
 
 for_notebooks([])
