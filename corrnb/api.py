@@ -25,9 +25,9 @@ from .extras import require
 from .files import shipped, write_whole
 from .reasons import Code, Reason
 from .running import summary
-from .running.plugin import OUR_ERROR
+from .running.plugin import OUR_ERROR, is_the_users
 from .settings.load import dataset_name, load_settings, misread_task, name_after, passed_over
-from .settings.values import DEFAULT_DATASET, Columns, Settings
+from .settings.values import DEFAULT_DATASET, FROM_DESCRIPTION, Columns, Settings
 
 if TYPE_CHECKING:
     from corrnb.export.cleaning import CleanResult
@@ -153,12 +153,7 @@ def _with_report(result: BuildResult, settings: Settings) -> BuildResult:
     except Exception as error:
         cause = "".join(str(error).strip().splitlines()[-1:])
         notice = f"The episodes are complete, but {result.path / REPORT} could not be brought up to date: {cause}"
-        kind = getattr(error, "ename", type(error).__name__)  # papermill hands over only the name.
-        errors = (
-            ()
-            if isinstance(error, OSError) or kind in ("Refusal", "OSError", "PermissionError")
-            else (f"The report: {traceback.format_exc()}",)
-        )
+        errors = () if is_the_users(error) else (f"The report: {traceback.format_exc()}",)
         return replace(result, notices=(*result.notices, notice), errors=result.errors + errors)
 
 # %% ../nbs/18_running/05_api.ipynb #1940a51d
@@ -166,13 +161,11 @@ def _source_settings(name: str, settings: Settings) -> dict[str, Any]:
     with suppress(Refusal):
         info = Dataset(dataset_folder(name, settings)).info
         stored = info.get("settings", {})
-        of_the_arm = {"cameras", "grippers", "joint_units", "joint_scale"}
-        keys = {"source", "trim", "cut_retries", "retry_tolerance", *of_the_arm, *settings.of(Columns)} - {"rest_noise"}
-        keys -= settings.changed().keys()  # What the settings file says comes first.
+        keys = {"source", "trim", "cut_retries", "retry_tolerance", *FROM_DESCRIPTION, *settings.of(Columns)}
+        keys -= {"rest_noise", *settings.changed()}  # What the settings file says comes first.
         # A guess must not come back as the user's word. Format 2 shows theirs only in the command.
-        keys -= set(
-            info.get("inferred_settings", {key for key in of_the_arm if f"{key}=" not in info.get("command", "")})
-        )
+        not_typed = {key for key in FROM_DESCRIPTION if f"{key}=" not in info.get("command", "")}
+        keys -= set(info.get("inferred_settings", not_typed))
         return {key: stored[key] for key in stored if key in keys} if stored.get("source") else {}
     return {}
 

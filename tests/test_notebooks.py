@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 
 import pytest
 from support import ROOT
@@ -32,6 +33,12 @@ def test_outputs_are_small_and_show_no_error_or_local_path(path):
 
 def test_no_cell_is_over_100_lines(path):
     assert max(len(cell["source"]) for cell in cells(path, "code")) <= 101  # With its directive.
+
+
+def test_no_name_stands_for_two_classes():
+    modules = (path.read_text(encoding="utf-8") for path in (ROOT / "corrnb").rglob("*.py"))
+    names = Counter(name for text in modules for name in re.findall(r"^class ([A-Z]\w*)", text, re.MULTILINE))
+    assert names and [name for name, count in names.items() if count > 1] == []
 
 
 def test_links_lead_somewhere(path):

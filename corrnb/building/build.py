@@ -21,12 +21,12 @@ from .matching import Found, Matching, follow, match_runs, place_of
 from .summary import close_build, slow_corrections
 from ..dataset import store
 from ..dataset.compare import compare
-from ..dataset.episode import Episode, read_stored
+from ..dataset.episode import Damaged, Episode
 from ..dataset.identity import same_recording
-from ..dataset.reader import INFO, SHAPES, WORK, Dataset, Row, dataset_folder, open_dataset
+from ..dataset.reader import INDEX, INFO, WORK, Dataset, Row, dataset_folder, open_dataset
 from ..dataset.review import decisions_by_run, is_pending, read_decisions, review_command
 from ..errors import Refusal, nearest, printable
-from ..files import LOCK, check_format, inside, listing, locked, nfc
+from ..files import LOCK, inside, listing, locked, nfc
 from ..lerobot.layout import INFO as LEROBOT_INFO
 from ..reasons import Finding
 from ..recording.run import is_simulated
@@ -91,15 +91,14 @@ def _runs_in(root: Path, settings: Settings, notices: list[str]) -> tuple[list[P
 # %% ../../nbs/09_building/10_build.ipynb #973acb00
 def _earlier(path: Path, notices: list[str]) -> Dataset:
     """The dataset as the last build left it."""
-    for name, shape in SHAPES.items():
+    dataset = Dataset(path)
+    for name, content in ((INFO, "info"), (INDEX, "index")):
         try:
-            stored = read_stored(path / name, shape) if (path / name).exists() else {}
-        except Refusal:
+            getattr(dataset, content)
+        except Damaged:
             (path / name).replace(path / f"{name}.damaged")
             notices.append(f"{path / name} was damaged. It is kept as {name}.damaged and has been made again.")
-        else:
-            check_format(path / name, stored if name == INFO else {})
-    if (dataset := Dataset(path)).interrupted:
+    if dataset.interrupted:
         notices.append("The previous build was interrupted; this one took up its work.")
     return dataset
 

@@ -14,7 +14,7 @@ import numpy as np
 from ..arrays import Bools, Poses, Spans
 from .plan import make_plan
 from ..checks.motion import joint_gap, joint_jump
-from ..dataset.identity import fingerprints, identity, known_identity, same_recording
+from ..dataset.identity import refuse_replaced
 from ..dataset.reader import Dataset
 from ..dataset.review import RunDecisions, decisions_by_run, read_decisions
 from ..errors import Refusal
@@ -23,7 +23,7 @@ from ..recording.layout import plain
 from ..recording.run import Recording
 from ..settings.values import Settings
 from ..steps.interventions import Intervention, Span, attempt_end, interventions
-from ..steps.pairing import Pairing, pair_frames
+from ..steps.pairing import Pairing, pair_cameras
 from ..steps.tally import NO_VERDICT
 from ..steps.timeline import CORRECT, Timeline, make_timeline, trained_on
 
@@ -64,9 +64,8 @@ def _attempt(
     run: str, recording: Recording, settings: Settings, cuts: Spans, by: Intervention | None
 ) -> Attempt | None:
     timeline = make_timeline(recording, settings, cuts)
-    pairings = {camera: pair_frames(recording, timeline, cuts, camera) for camera in recording.cameras}
-    paired = {camera: pairing for camera, pairing in pairings.items() if pairing}
-    if len(timeline.kept) < 2 or len(paired) < len(pairings):
+    paired = pair_cameras(recording, timeline, cuts)
+    if len(timeline.kept) < 2 or len(paired) < len(recording.cameras):
         return None
     if max(np.abs(pairing.lags).max() for pairing in paired.values()) > settings.frame_lag_fail:
         return None
@@ -105,9 +104,7 @@ def experience(dataset: Dataset, skipped: list[str]) -> Iterator[Attempt]:
         except Refusal as error:
             skipped.append(str(error))
             continue
-        folder = dataset.run_folder(stem)
-        if folder and same_recording(known_identity(dataset, stem), identity(folder, fingerprints(folder))) is False:
-            raise Refusal(f"{folder} holds another recording than at the last build. Build again first.")
+        refuse_replaced(dataset, stem)
         for attempt in attempts_of(stem, recording, dataset.settings, decided):
             if attempt:
                 yield attempt

@@ -16,7 +16,7 @@ from ..reasons import Code, Finding, Reason, softened
 from ..recording.commands import grip_commands
 from ..recording.run import Recording
 from ..settings.values import Settings
-from ..steps.pairing import Pairing, pair_frames
+from ..steps.pairing import Pairing, pair_cameras
 from ..steps.timeline import Timeline, make_timeline
 
 # %% ../../nbs/09_building/01_plan.ipynb #0d1e2575
@@ -50,10 +50,9 @@ def make_plan(recording: Recording, settings: Settings, decided: RunDecisions | 
     findings = softened(motion.joint_units(recording, settings) + recording.findings, allowed)
     if (reason := by_findings(findings)).code is not Code.OK:
         return Plan(timeline, reason, findings)
-    paired = {camera: pair_frames(recording, timeline, decided.cuts, camera) for camera in recording.cameras}
-    pairings = {camera: pairing for camera, pairing in paired.items() if pairing}
+    pairings = pair_cameras(recording, timeline, decided.cuts)
     too_few = len(timeline.kept) < recording.fewest_steps(settings)
-    if too_few or len(pairings) < len(paired):
+    if too_few or len(pairings) < len(recording.cameras):
         causes = [*logs.stage_unknown(recording), *logs.stream_short(recording, settings, decided.cuts)]
         detail = causes[0]["message"].rstrip(".") if causes else ""
         return Plan(

@@ -33,7 +33,7 @@ def _same_scene(recording: Recording, timeline: Timeline, step: int, settings: S
         frames = {at: int(pairing.frames[at]) for at in around_seams(timeline, [step])}
         read = recording.cameras[camera].footage.read(frames.values(), lambda _, frame: make_picture(frame, 320, 90))
         jpegs = {at: read[frame].jpeg for at, frame in frames.items()}
-        if 100 * seam_change(timeline, step, jpegs.__getitem__, settings).mean() > settings.seam_scene_area:
+        if seam_change(timeline, step, jpegs.__getitem__, settings).any():
             return False
     return bool(recording.cameras)
 

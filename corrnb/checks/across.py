@@ -17,6 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..arrays import Floats, Ints, Pixels, Poses
+from ..errors import few
 from ..reasons import Finding, about, as_note, finding, gravity
 from ..robot import Robot
 from ..settings.values import Settings
@@ -118,10 +119,6 @@ def _groups(traits: _Traits, limit: float) -> list[tuple[int, Ints]]:
             groups.append((side % traits.values.shape[1], members))
     return groups
 
-# %% ../../nbs/06_checks/08_across.ipynb #a5460dec
-def _few(names: list[str]) -> str:
-    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if names[3:] else "")
-
 # %% ../../nbs/06_checks/08_across.ipynb #ce6bb74a
 def outlier_groups(profiles: Mapping[str, Profile], settings: Settings) -> list[Finding]:
     """The dataset's finding for episodes that stand apart together."""
@@ -130,7 +127,7 @@ def outlier_groups(profiles: Mapping[str, Profile], settings: Settings) -> list[
         return []
     described = [
         f"{len(members)} episodes are like each other and unlike the rest "
-        f"({_few([traits.stems[member] for member in members])}): their "
+        f"({few([traits.stems[member] for member in members])}): their "
         f"{traits.in_words(trait, float(np.median(traits.values[members, trait])))}."
         for trait, members in groups[:2]
     ]
@@ -224,7 +221,7 @@ def narrow_columns(
     if not narrow:
         return []
     narrow.sort(key=lambda at: -largest[at])
-    listed = _few(
+    listed = few(
         [f"{robot.names[at]} (span {span[at]:.3g}, largest normalised value {largest[at]:,.1f})" for at in narrow]
     )
     message = (

@@ -13,7 +13,7 @@ from functools import cached_property
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from ..arrays import Bools, Floats, stretches
+from ..arrays import Bools, Floats, latest, stretches
 from ..reasons import Finding, as_note, finding
 from ..recording.commands import joint_targets
 from ..recording.run import Recording
@@ -58,7 +58,7 @@ class Following:
         targets = joint_targets(recording, settings)
         driven = np.flatnonzero(np.isfinite(targets).any(axis=0))
         read = timeline.joints[:, driven].astype(float)
-        told = held(targets[np.searchsorted(times, timeline.t, side="right") - 1][:, driven], np.nan)
+        told = held(targets[latest(times, timeline.t)][:, driven], np.nan)
         told = np.where(np.isfinite(told), told, read)
         kept = timeline.kept
         lag = _lag(read, told, np.isin(np.arange(len(read)), timeline.joined), settings.steps_in(_LONGEST_LAG))

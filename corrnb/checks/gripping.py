@@ -31,7 +31,7 @@ def no_grasp(timeline: Timeline) -> list[Finding]:
 def grip_lost(recording: Recording, timeline: Timeline, settings: Settings) -> list[Finding]:
     """A measured gripper that rests well short of its command for half a second, where commands are not the actions."""
     states = recording.states
-    if not recording.mendable or settings.actions == "commands" or states.measured is None:
+    if settings.actions == "commands" or states.measured is None:
         return []
     times = timeline.t[timeline.joined]
     measured = timeline.robot.grippers(timeline.state[timeline.joined])

@@ -11,7 +11,7 @@ import math
 
 import numpy as np
 
-from ..arrays import Spans
+from ..arrays import Spans, finite
 from ..errors import counted, quoted
 from ..reasons import Finding, finding, worst
 from ..recording.layout import STAGES
@@ -121,7 +121,7 @@ def stream_short(recording: Recording, settings: Settings, cuts: Spans = ()) -> 
 def not_finite(recording: Recording, timeline: Timeline, settings: Settings, cuts: Spans = ()) -> list[Finding]:
     """Kept rows whose state or action is not a finite number."""
     values = np.hstack(trained_on(recording, timeline, settings, cuts))
-    bad = timeline.t[timeline.kept][~(np.abs(values) < 1e30).all(axis=1)] - recording.t0
+    bad = timeline.t[timeline.kept][~finite(values).all(axis=1)] - recording.t0
     message = (
         f"The state or the action is not a finite number in {counted(len(bad), 'row')}, which would make the loss NaN."
     )

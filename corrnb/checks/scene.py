@@ -80,7 +80,7 @@ def around_seams(timeline: Timeline, seams: list[int] | None = None) -> list[int
 
 # %% ../../nbs/06_checks/07_scene.ipynb #2f043984
 def seam_change(timeline: Timeline, step: int, jpeg: Callable[[int], bytes], settings: Settings) -> Bools:
-    """The unexplained change across the seam before the kept step `step`."""
+    """The unexplained change across the seam before the kept step `step`; none if it is too small to warn of."""
     piece = np.cumsum(timeline.after_seam)
 
     def nearest(first: int, way: int) -> list[Pixels]:
@@ -88,7 +88,8 @@ def seam_change(timeline: Timeline, step: int, jpeg: Callable[[int], bytes], set
         different = dict.fromkeys(jpeg(at) for at in steps if piece[at] == piece[first])
         return [small_picture(file, SCENE_WIDTH) for file in list(different)[:3]]
 
-    return unexplained(nearest(step - 1, -1)[::-1], nearest(step, 1), settings.seam_scene_levels)
+    changed = unexplained(nearest(step - 1, -1)[::-1], nearest(step, 1), settings.seam_scene_levels)
+    return changed & bool(100 * changed.mean() > settings.seam_scene_area)
 
 # %% ../../nbs/06_checks/07_scene.ipynb #6dd60863
 def seam_scene(timeline: Timeline, jpeg: Callable[[int], bytes], settings: Settings) -> list[Finding]:
@@ -96,7 +97,7 @@ def seam_scene(timeline: Timeline, jpeg: Callable[[int], bytes], settings: Setti
     changed = []
     for step in np.flatnonzero(timeline.after_seam).tolist():
         mask = seam_change(timeline, step, jpeg, settings)
-        if (area := 100 * mask.mean()) > settings.seam_scene_area:
+        if area := 100 * mask.mean():
             rows, columns = np.nonzero(mask)
             changed.append((area, step, columns.mean() / mask.shape[1], rows.mean() / mask.shape[0]))
     if not changed:

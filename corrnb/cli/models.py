@@ -75,9 +75,10 @@ def vqa_make(
 ) -> int:
     """write train and validation manifests from a built dataset and its runs"""
     from corrnb.dataset.reader import open_dataset
+    from corrnb.text import comma_list
     from corrnb.vqa.make import Options, make
 
     place = options.pop("data_root", None), options.pop("settings", None)
-    chosen = Options(cameras=tuple(name.strip() for name in cameras.split(",") if name.strip()), **options)
+    chosen = Options(cameras=tuple(comma_list(cameras)), **options)
     print(make(open_dataset(dataset, *place), chosen, out))
     return 0

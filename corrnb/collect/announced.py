@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from .arm import Arm
-from ..errors import Refusal, printable, quoted
+from ..errors import Refusal, one_line, printable, quoted
 from ..recording.run import describe
 from ..robot import COMMANDED, Column, Description, Mount, Robot
 from ..settings.values import Settings
@@ -93,7 +93,7 @@ def _announced(announced: Any) -> Description | None:
     try:
         return Description.from_json(announced)
     except ValueError as error:
-        cause = " ".join(str(error).split())[:200]
+        cause = one_line(error)
         raise Refusal(f"What the policy announces cannot be read ({cause}). Export again, and serve that.") from None
 
 # %% ../../nbs/17_collect/10_announced.ipynb #f7140fad

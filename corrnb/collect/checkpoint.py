@@ -18,7 +18,7 @@ import numpy as np
 
 from ..arrays import Floats
 from .arm import Arm
-from ..errors import Refusal, quoted
+from ..errors import Refusal, one_line, quoted
 from ..lerobot import layout
 
 # %% ../../nbs/17_collect/16_checkpoint.ipynb #cd838b84
@@ -84,9 +84,7 @@ class Checkpoint:
             self._before, self._after = make_pre_post_processors(config, path, preprocessor_overrides=steps)
         except (OSError, ValueError) as error:
             fix = "Give the folder pretrained_model that lerobot-train wrote"
-            raise Refusal(
-                f"{path} cannot be loaded as a checkpoint ({' '.join(str(error).split())[:200]}). {fix}."
-            ) from None
+            raise Refusal(f"{path} cannot be loaded as a checkpoint ({one_line(error)}). {fix}.") from None
         self._config = config
         self.name = checkpoint_name(path)
         self._cameras = self._match(arm)

@@ -18,7 +18,7 @@ from ..arrays import Floats, Pixels
 from .arm import Arm, Leader, joint_ranges, narrowed
 from .cameras import Cameras
 from .motors import Motor, motors_of, parts_of
-from ..errors import Refusal, quoted
+from ..errors import Refusal, one_line, quoted
 from ..robot import Mount, Range, Robot
 
 _FAULTS = (OSError, RuntimeError)  # What its buses raise.
@@ -158,8 +158,9 @@ def _connect(device: Any, what: str) -> None:
     try:
         device.connect()
     except _FAULTS as error:
-        cause = " ".join(str(error).split())[:300]
-        raise Refusal(f"The {what} cannot be connected ({cause}). Check its port and its power.") from None
+        raise Refusal(
+            f"The {what} cannot be connected ({one_line(error, 300)}). Check its port and its power."
+        ) from None
 
 # %% ../../nbs/17_collect/15_lerobot.ipynb #a50e6d9e
 class LeRobotLeader(Leader):

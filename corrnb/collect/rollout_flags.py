@@ -16,7 +16,7 @@ from unittest.mock import patch
 from .arm import Arm
 from .checkpoint import Checkpoint, require_lerobot
 from .lerobot import LeRobotArm, LeRobotLeader
-from ..errors import Refusal
+from ..errors import Refusal, one_line
 
 _USED = ("robot", "teleop", "policy", "device", "rename_map", "config_path", "dataset.single_task")
 _SPEED = 300.0  # Degrees a second. An SO-101 that follows a leader reaches about 250.
@@ -53,7 +53,7 @@ def _parsed(words: Sequence[str]) -> Any:
         with patch.object(sys, "argv", ["corrnb collect", *words]):  # Its parser reads them only there.
             return parser.wrap()(flags)()
     except (OSError, ValueError) as error:
-        raise Refusal(f"LeRobot cannot follow its flags: {' '.join(str(error).split())[:300]}") from None
+        raise Refusal(f"LeRobot cannot follow its flags: {one_line(error, 300)}") from None
 
 # %% ../../nbs/17_collect/17_rollout_flags.ipynb #6d150377
 class RolloutFlags:

@@ -19,7 +19,7 @@ from ..arrays import Arrays, Poses
 from .episode import ARRAYS, FRAMES, Episode
 from .merging import Meaning, Merged, merge
 from .reader import Dataset
-from ..errors import Refusal, counted
+from ..errors import Refusal, counted, few
 from ..files import listing
 from ..robot import COMMANDED, Robot
 from ..video.footage import frame_name
@@ -35,10 +35,6 @@ class Comparison:
     problems: list[str] = field(default_factory=list)  # Formats that differ, and episodes that are not whole.
     warnings: list[str] = field(default_factory=list)  # Values that seem to mean different things.
     settings: list[str] = field(default_factory=list)  # Lines for settings.ini that would match the reference.
-
-# %% ../../nbs/07_dataset/06_compare.ipynb #77e75e99
-def _some(names: Sequence[str]) -> str:
-    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
 
 # %% ../../nbs/07_dataset/06_compare.ipynb #163945ba
 def _picture_problems(episode: Episode, steps: int) -> list[str]:
@@ -63,7 +59,7 @@ def _picture_problems(episode: Episode, steps: int) -> list[str]:
             size = []
         if size != stated:
             bad.append(path.name)
-    return [f"has pictures that do not open at the stated image_size {stated}: {_some(bad)}"] if bad else []
+    return [f"has pictures that do not open at the stated image_size {stated}: {few(bad)}"] if bad else []
 
 # %% ../../nbs/07_dataset/06_compare.ipynb #b52209ca
 def _traits(episode: Episode, arrays: Arrays) -> dict[str, Any]:
@@ -142,7 +138,7 @@ def _differences(sides: Sequence[_Side], ignore: Collection[str]) -> list[str]:
     found = []
     for trait in dict.fromkeys(trait for side in sides for trait in side.traits):
         if trait not in ignore and len({value for side in sides for value in side.traits[trait]}) > 1:
-            seen = [f"{value} in {s.name} ({_some(stems)})" for s in sides for value, stems in s.traits[trait].items()]
+            seen = [f"{value} in {s.name} ({few(stems)})" for s in sides for value, stems in s.traits[trait].items()]
             found.append(f"They differ in {trait}: {'; '.join(seen[:12])}.")
     return found
 

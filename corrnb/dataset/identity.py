@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['Digests', 'fingerprint', 'fingerprints', 'digest_of', 'by_role', 'signals', 'identity', 'same_recording',
-           'known_identity', 'withdrawn_path']
+           'known_identity', 'withdrawn_path', 'refuse_replaced']
 
 # %% ../../nbs/07_dataset/03_identity.ipynb #112fe642
 import hashlib
@@ -17,6 +17,7 @@ from typing import Any
 
 from .episode import Episode
 from .reader import WITHDRAWN, Dataset
+from ..errors import Refusal
 from ..files import child, nfc
 from ..recording.layout import MAX_BYTES, episode_number, run_files
 
@@ -48,11 +49,15 @@ def fingerprint(path: Path) -> str | None:
         return f"error {error.errno}"
 
 # %% ../../nbs/07_dataset/03_identity.ipynb #664f36e5
+def _of_bytes(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:32]
+
+
 def _of_episode(source: Path, number: int) -> Digests:
     from corrnb.recording.episodes import episode_contents
 
     numbers, said, files = episode_contents(source, number)
-    rows = {_ROWS: hashlib.sha256(numbers).hexdigest()[:32]} if numbers else {}
+    rows = {_ROWS: _of_bytes(numbers)} if numbers else {}
     videos = {"videos": digest_of([(str(path), fingerprint(path)) for path in files])}
     return rows | videos | {"metadata": digest_of(repr(said))}
 
@@ -66,7 +71,7 @@ def fingerprints(run: Path) -> Digests:
 # %% ../../nbs/07_dataset/03_identity.ipynb #8591203d
 def digest_of(value: Any) -> str:
     """A digest of anything that JSON can hold."""
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:32]
+    return _of_bytes(json.dumps(value, sort_keys=True).encode())
 
 # %% ../../nbs/07_dataset/03_identity.ipynb #b32ca67e
 def by_role(sources: Mapping[str, str]) -> Digests:
@@ -89,7 +94,7 @@ def _pictures_of_episode(source: Path, number: int) -> Digests:
     from corrnb.recording.episodes import episode_pictures
 
     cameras = [
-        (fingerprint(stored) if isinstance(stored, Path) else hashlib.sha256(stored).hexdigest()[:32], place)
+        (fingerprint(stored) if isinstance(stored, Path) else _of_bytes(stored), place)
         for stored, place in episode_pictures(source, number)
     ]
     whole = cameras and all(len(digest or "") == 32 for digest, _ in cameras)
@@ -129,3 +134,10 @@ def known_identity(dataset: Dataset, stem: str) -> Digests:
 def withdrawn_path(dataset: Path, stem: str, number: int) -> Path:
     """Where a run's episode goes when it is the `number`th to be withdrawn."""
     return child(dataset / WITHDRAWN, stem if number == 1 else f"{stem}.{number}")
+
+# %% ../../nbs/07_dataset/03_identity.ipynb #be710d2c
+def refuse_replaced(dataset: Dataset, stem: str) -> None:
+    """Refuse a run whose folder now holds another recording."""
+    folder = dataset.run_folder(stem)
+    if folder and same_recording(known_identity(dataset, stem), identity(folder, fingerprints(folder))) is False:
+        raise Refusal(f"{folder} holds another recording than at the last build. Build again first.")

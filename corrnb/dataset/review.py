@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any, Literal, get_args
 
 from .episode import FORMAT
-from .identity import digest_of, fingerprints, identity, known_identity, same_recording
+from .identity import digest_of, refuse_replaced
 from .reader import REVIEW, Dataset, Row, dataset_folder
 from ..errors import Refusal, nearest
 from ..extras import validator
@@ -173,9 +173,7 @@ def _known_run(dataset: Dataset, name: str) -> str:
     """A typed name as the index spells it, refused unless it still holds the recording that was built."""
     if (run := nfc(name)) not in dataset.index:
         raise Refusal(f"{dataset.path} has no run {run!r}. {nearest(run, dataset.index)}")
-    folder = dataset.run_folder(run)
-    if folder and same_recording(known_identity(dataset, run), identity(folder, fingerprints(folder))) is False:
-        raise Refusal(f"{folder} holds another recording than at the last build. Build again, and then decide.")
+    refuse_replaced(dataset, run)
     return run
 
 # %% ../../nbs/07_dataset/04_review.ipynb #6b099168

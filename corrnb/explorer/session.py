@@ -25,7 +25,7 @@ from ..building.forecast import as_built, forecast
 from ..building.matching import Found
 from ..building.plan import make_plan
 from ..building.runs import open_source
-from ..checks.motion import seam_jumps
+from ..checks.motion import regrips, rough_seams, seam_jumps
 from ..dataset import review
 from ..dataset.reader import INDEX, INFO, REVIEW, WORK, Dataset, interruption, totals
 from ..errors import Refusal, nearest
@@ -319,17 +319,16 @@ def cut(now: Snapshot, run: str, start: float, end: float, values: dict[str, Any
     timeline = plan.timeline
     before = len(make_timeline(recording, settings, decided.cuts).kept)
     answer: Answer = {"before": before, "after": len(timeline.kept), "reason": str(plan.reason), "seam": None}
-    for sides, excess in zip(timeline.seams, seam_jumps(timeline).tolist(), strict=True):
+    for at, sides in enumerate(timeline.seams):
         if timeline.t[sides[0]] < span[0] and timeline.t[sides[1]] > span[1]:
             change = np.ptp(as_shown(timeline, settings).joints[sides], axis=0)
-            gripper = bool((np.ptp(timeline.robot.grippers(timeline.state[sides]), axis=0) > 0.25).any())
             answer["seam"] = {
                 "times": (timeline.t[sides] - recording.t0).tolist(),
                 "joint": timeline.robot.joint_names[change.argmax()],
                 "jump": float(change.max()),
-                "excess": excess / (settings.joint_scale or 1),
-                "gripper": gripper,
-                "warns": gripper or excess > settings.seam_jump_warn,
+                "excess": float(seam_jumps(timeline)[at]) / (settings.joint_scale or 1),
+                "gripper": bool(regrips(timeline)[at]),
+                "warns": bool(rough_seams(timeline, settings)[at]),
             }
             with suppress(Refusal):
                 camera = camera or next(iter(recording.cameras), "")

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..errors import Refusal, nearest
 from ..extras import lazy_names
+from ..text import comma_list
 
 if TYPE_CHECKING:
     from corrnb.dataset.reader import Dataset
@@ -38,6 +39,5 @@ def export_built(
         raise Refusal('export_options needs names and values, as in -y "export_options: {size: 640x480}".')
     if unknown := [name for name in options or {} if name not in known]:
         raise Refusal(f"export_options has no {unknown[0]!r}. {nearest(str(unknown[0]), known)}")
-    demos = [name.strip() for name in demos.split(",") if name.strip()] if isinstance(demos, str) else demos
-    given = {"format": format, "out": out, "demos": demos, "split_at_seams": split_at_seams}
+    given = {"format": format, "out": out, "demos": comma_list(demos or ()), "split_at_seams": split_at_seams}
     return str(export(**{"dataset": dataset.path, "data_root": dataset.path.parent.parent, **given, **(options or {})}))

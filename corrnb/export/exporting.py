@@ -44,6 +44,7 @@ from ..reasons import Finding, finding
 from ..robot import Robot
 from ..settings.load import load_settings, with_values
 from ..settings.values import DEFAULT_DATASET, Settings
+from ..text import comma_list
 from ..video.writing import even
 
 NORM_STATS = "norm_stats.json"
@@ -343,7 +344,7 @@ def _several(names: Any) -> list[Any]:
 
 # %% ../../nbs/12_export/08_exporting.ipynb #7d342c7b
 def _listed(names: str | Sequence[str]) -> tuple[str, ...]:
-    return tuple(name.strip() for each in _several(names) for name in each.split(",") if name.strip())
+    return tuple(comma_list(",".join(_several(names))))
 
 # %% ../../nbs/12_export/08_exporting.ipynb #df9db105
 def _gripper_values(values: str | Sequence[float]) -> tuple[float, ...]:

@@ -25,11 +25,11 @@ from ..catalogue import CHECKS
 from ..dataset.episode import read_stored
 from ..errors import Refusal, counted
 from .folder import destination, whole_folder, write_marker
-from .questions import ImportOptions, Meaning, infer
+from .questions import Conversion, ImportOptions, infer
 from ..files import listing
 from ..lerobot import layout
 from ..lerobot.diagnosis import diagnose_dataset, step_tasks
-from ..lerobot.metadata import Entry, checked, damaged, origins
+from ..lerobot.metadata import Entry, checked, damaged, side_file
 from ..lerobot.reader import LeRobot
 from ..reasons import LeftOut
 from ..recording.episodes import Rows, read_rows
@@ -111,18 +111,18 @@ def _write_video(footage: Footage, steps: int, fps: float, target: Path) -> Ints
     return np.arange(steps)
 
 # %% ../../nbs/12_export/12_importing.ipynb #ef17169c
-def write_run(dataset: LeRobot, entry: Entry, meaning: Meaning, run: Path) -> Rows:
+def write_run(dataset: LeRobot, entry: Entry, conversion: Conversion, run: Path) -> Rows:
     """Write one episode into the new folder `run`, and return it as it was read."""
-    rows = read_rows(dataset, entry, meaning.settings, [meaning.camera])
+    rows = read_rows(dataset, entry, conversion.settings, [conversion.camera])
     if failed := [f for f in rows.findings if f["severity"] == "fail" and f["code"] != "rate_mismatch"]:
         raise Refusal(failed[0]["message"])
-    times = rows.grid(meaning.settings)
-    closed = meaning.gripper(rows) if meaning.gripper else np.zeros(len(times), bool)
-    joints = rows.state[:, meaning.joints] * meaning.factors
+    times = rows.grid(conversion.settings)
+    closed = conversion.gripper(rows) if conversion.gripper else np.zeros(len(times), bool)
+    joints = rows.state[:, conversion.joints] * conversion.factors
     origin = {"dataset": dataset.root.name, "episode_index": entry.number}
     of_columns = [found for found in rows.findings if CHECKS[found["code"]].columns != "any"]
     warnings = {f["code"]: f["message"].removesuffix(CHECKS[f["code"]].advice[""]).strip() for f in of_columns}
-    with Transcriber(run, joints=len(meaning.joints), task=rows.task) as recorder:
+    with Transcriber(run, joints=len(conversion.joints), task=rows.task) as recorder:
         play(recorder, times, joints, closed, stage_at(rows.states, times) == CORRECT, dataset.fps)
         recorder.filmed(_write_video(rows.frames.footage, len(times), dataset.fps, run / VIDEO), times, dataset.fps)
         recorder.note(**rows.result, later_tasks=list(dict.fromkeys(step_tasks(dataset, entry)))[1:])
@@ -152,12 +152,12 @@ def _thumbnail(run: Path, position: int) -> Ints:
     return picture.thumbnail.astype(np.int64)
 
 # %% ../../nbs/12_export/12_importing.ipynb #7d0e5f23
-def same_episode(earlier: Path, marker: _Marker, run: Path, meaning: Meaning) -> bool:
+def same_episode(earlier: Path, marker: _Marker, run: Path, conversion: Conversion) -> bool:
     """Whether `run` is the episode that an earlier import, which wrote `marker`, stored as `earlier`."""
-    alike = marker.notes[:3] == meaning.choices()
+    alike = marker.notes[:3] == conversion.choices()
     try:
         then = _curves(earlier, marker.joints, scaled=not alike)
-        now = _curves(run, len(meaning.joints), scaled=not alike)
+        now = _curves(run, len(conversion.joints), scaled=not alike)
         if not alike:  # The gripper's column may have been taken for a joint.
             found = sum(any(a.shape == b.shape and np.allclose(a, b) for b in now) for a in then)
             return found >= max(len(then) - 1, 1)
@@ -167,7 +167,7 @@ def same_episode(earlier: Path, marker: _Marker, run: Path, meaning: Meaning) ->
         return True
 
 # %% ../../nbs/12_export/12_importing.ipynb #25d457e1
-def _refuse_loss(out: Path, runs: dict[int, Path], dataset: LeRobot, meaning: Meaning) -> None:
+def _refuse_loss(out: Path, runs: dict[int, Path], dataset: LeRobot, conversion: Conversion) -> None:
     """Refuse unless `runs`, by episode number, hold every run of the earlier import in `out`."""
     if not (out / MARKER).exists():
         return
@@ -175,18 +175,18 @@ def _refuse_loss(out: Path, runs: dict[int, Path], dataset: LeRobot, meaning: Me
     for earlier in listing(out):
         if number := re.fullmatch(r"pi05_.*_(-?\d+)", earlier.name):
             run = runs.get(int(number[1]))
-            if run is None or not same_episode(earlier, marker, run, meaning):
+            if run is None or not same_episode(earlier, marker, run, conversion):
                 raise Refusal(
                     f"{out} holds an import of another dataset: {dataset.root} does not give its run {earlier.name}. "
                     "Import under another --dataset or --out. To replace it all the same, delete that folder first."
                 )
 
 # %% ../../nbs/12_export/12_importing.ipynb #abf45b53
-def _dropped_and_assumed(dataset: LeRobot, meaning: Meaning) -> list[str]:
-    settings = meaning.settings
+def _dropped_and_assumed(dataset: LeRobot, conversion: Conversion) -> list[str]:
+    settings = conversion.settings
     outcome = settings.outcome_column
-    dropped = [f"the camera {key}" for key in dataset.cameras if key != meaning.camera]
-    if meaning.gripper and meaning.gripper.continuous:
+    dropped = [f"the camera {key}" for key in dataset.cameras if key != conversion.camera]
+    if conversion.gripper and conversion.gripper.continuous:
         dropped.append("how far the gripper is open")
     if settings.action_features:
         dropped.append("the recorded actions, such as a leader arm's (a build's action is the next state)")
@@ -242,14 +242,14 @@ class ImportResult:
 # %% ../../nbs/12_export/12_importing.ipynb #ce37c0ac
 def follows_our_conventions(dataset: LeRobot) -> bool:
     """Whether a dataset is an export of runs, with joints in degrees and 1 for a closed gripper."""
-    options = read_stored(dataset.root / layout.SIDE_FILE).get("options") if origins(dataset) else None
+    options = side_file(dataset).get("options")
     return isinstance(options, dict) and not options.get("gripper_values")
 
 # %% ../../nbs/12_export/12_importing.ipynb #053ae789
 def _import(dataset: LeRobot, options: ImportOptions, name: str, out: Path, progress: bool) -> ImportResult:
     if follows_our_conventions(dataset):
         options = replace(options, units=options.units or "degrees", gripper_closed=options.gripper_closed or "above")
-    meaning = infer(dataset, options)
+    conversion = infer(dataset, options)
     runs = {}
     warned = []
     problems = []
@@ -257,7 +257,7 @@ def _import(dataset: LeRobot, options: ImportOptions, name: str, out: Path, prog
         for entry in tqdm(dataset.entries, desc="Importing", unit=" episodes", mininterval=1, disable=not progress):
             run = root / f"pi05_{name}_{entry.number:06d}"
             try:
-                findings = write_run(dataset, entry, meaning, run).findings
+                findings = write_run(dataset, entry, conversion, run).findings
                 warned += [f"Episode {entry.number}, {found['code']}: {found['message']}" for found in findings]
                 runs[entry.number] = run
             except Refusal as error:
@@ -265,13 +265,13 @@ def _import(dataset: LeRobot, options: ImportOptions, name: str, out: Path, prog
                 problems.append(f"Episode {entry.number} is left out: {error}")
         if not runs:
             raise Refusal(f"No episode can be imported. {problems[-1]}")
-        _refuse_loss(out, runs, dataset, meaning)
-        notes = meaning.choices() + _dropped_and_assumed(dataset, meaning) + _remarks(dataset, runs)
+        _refuse_loss(out, runs, dataset, conversion)
+        notes = conversion.choices() + _dropped_and_assumed(dataset, conversion) + _remarks(dataset, runs)
         notes += warned + [f["message"] for f in diagnose_dataset(dataset)]
         write_marker(
-            root, MARKER, {"source": dataset.root.name, "joints": len(meaning.joints), "notes": notes + problems}
+            root, MARKER, {"source": dataset.root.name, "joints": len(conversion.joints), "notes": notes + problems}
         )
-    return ImportResult(out, [run.name for run in runs.values()], len(meaning.joints), notes, problems)
+    return ImportResult(out, [run.name for run in runs.values()], len(conversion.joints), notes, problems)
 
 # %% ../../nbs/12_export/12_importing.ipynb #d4bb4998
 def import_lerobot(

@@ -21,6 +21,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ..arrays import Ints
+from ..errors import few
 from .clips import CLIPS
 from ..files import listing
 from ..lerobot import layout
@@ -174,8 +175,7 @@ def carry_side_files(source: Path, root: Path, kept: Mapping[int, Kept]) -> list
             _carry(path, name := path.relative_to(source).as_posix(), root, kept)
         except NotCarried as why:
             left.setdefault(str(why), []).append(name)
-    more = {why: f" and {len(names) - 5} more" if names[5:] else "" for why, names in left.items()}
-    notes = [f"Not carried over: {', '.join(names[:5])}{more[why]}, because {why}." for why, names in left.items()]
+    notes = [f"Not carried over: {few(names, 5)}, because {why}." for why, names in left.items()]
     for path in listing(root / "scores"):
         with suppress(KeyError, ValueError, TypeError, OSError):
             repo = json.loads(pq.read_schema(path).metadata[_SCORED])["repo_id"]

@@ -13,14 +13,14 @@ from pathlib import Path
 
 import numpy as np
 
-from ..arrays import Bools, Floats, Ints, Poses, Size
+from ..arrays import Bools, Floats, Ints, Poses, Size, finite
 from ..dataset.compare import compare, episodes_to_compare, shapes_fit
 from ..dataset.episode import META, Episode
 from ..dataset.identity import fingerprints
 from ..dataset.merging import Fit, Meaning, Merged, merge
 from ..dataset.reader import Dataset, interruption
 from ..dataset.review import decisions_by_run, read_decisions, reviewed
-from ..errors import Refusal, counted
+from ..errors import Refusal, counted, few
 from ..files import check_format
 from ..lerobot.diagnosis import step_tasks
 from ..lerobot.reader import open_lerobot
@@ -117,7 +117,7 @@ def _checked_steps(episode: Episode) -> int:
     if not shapes_fit(episode, state, actions):
         fix = "Check its source again." if episode.storage == "source" else fix
         raise Refusal(f"{episode.path} needs state and actions of one shape, steps × columns. {fix}")
-    if any(table.dtype.kind not in "fiu" or not (np.abs(table) < 1e30).all() for table in (state, actions)):
+    if any(table.dtype.kind not in "fiu" or not finite(table).all() for table in (state, actions)):
         raise Refusal(f"{episode.path} has values that are not finite numbers. {fix}")
     size, names, modes = (meta.get(key, []) for key in ("image_size", "state_names", "step_modes"))
     sides = isinstance(size, list) and len(size) == 2 and all(_whole(side, MAX_PIXELS) for side in size)
@@ -193,8 +193,7 @@ def shipped_warnings(episodes: Sequence[tuple[Dataset, str]]) -> list[str]:
             if found["severity"] != "note":
                 runs.setdefault(found["code"], []).append(f"{dataset.name}/{stem}" if len(indexes) > 1 else stem)
     return [
-        f"Warning {code}, in {counted(len(stems), 'episode')}: {', '.join(stems[:5])}{', …' if stems[5:] else ''}."
-        for code, stems in sorted(runs.items())
+        f"Warning {code}, in {counted(len(stems), 'episode')}: {few(stems, 5)}." for code, stems in sorted(runs.items())
     ]
 
 # %% ../../nbs/12_export/02_sources.ipynb #de3fe6a7
@@ -223,8 +222,7 @@ def kinds(sources: Sequence[Source], trait: str) -> str:
             else json.dumps(value, ensure_ascii=False)
         )
         examples.setdefault(shown, f"{shown} ({source.dataset.name}/{source.path.name})")
-    listed = list(examples.values())
-    return ", ".join(listed[:6]) + (", …" if len(listed) > 6 else "") if len(listed) > 1 else ""
+    return few([*examples.values()], 6) if len(examples) > 1 else ""
 
 # %% ../../nbs/12_export/02_sources.ipynb #fe3122bd
 def _rescaled(sources: Sequence[Source]) -> Iterator[str]:

@@ -8,12 +8,13 @@ __all__ = ['SPLITS', 'delta_columns', 'chunk_rows', 'crossing', 'seams_of', 'Pie
 # %% ../../nbs/12_export/03_training.ipynb #e9f6d6cb
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
 
 from ..arrays import Bools, Poses
-from ..checks.motion import seam_jumps
+from ..checks.motion import rough_seams
 from ..checks.scene import seam_change
 from ..errors import Refusal
 from .sources import Source
@@ -58,20 +59,13 @@ def seams_of(source: Source, only_flagged: bool = False) -> list[int] | None:
     if (timeline := source.episode.timeline()) is None:
         return None
     seams: list[int] = np.flatnonzero(timeline.after_seam).tolist()
-    if not only_flagged:
+    if not (only_flagged and seams):
         return seams
     settings = source.dataset.settings
-    before, after = timeline.seams.T
-    gripped = np.abs(timeline.robot.grippers(timeline.state[after] - timeline.state[before])) > 0.25
-    moved = (seam_jumps(timeline) > settings.seam_jump_warn) | gripped.any(axis=1)
-    flagged = np.searchsorted(timeline.kept, after[moved])
-    episode = source.episode
-
-    def scene_changes(step: int, camera: str) -> bool:
-        mask = seam_change(timeline, step, lambda at: episode.picture(at, camera), settings)
-        return bool(100 * mask.mean() > settings.seam_scene_area)
-
-    return [step for step in seams if step in flagged or any(scene_changes(step, one) for one in source.robot.cameras)]
+    rough = np.searchsorted(timeline.kept, timeline.seams[rough_seams(timeline, settings), 1])
+    fixed = [camera for camera in source.robot.cameras if not source.robot.on_robot(camera)]
+    views = [partial(source.episode.picture, camera=camera) for camera in fixed]
+    return [at for at in seams if at in rough or any(seam_change(timeline, at, view, settings).any() for view in views)]
 
 # %% ../../nbs/12_export/03_training.ipynb #5cda9406
 @dataclass(frozen=True, slots=True)

@@ -19,10 +19,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 from pydantic import FiniteFloat
 
-from ..arrays import Floats, Ints, Size
+from ..arrays import Floats, Ints, Size, spread
 from ..errors import counted
 from . import layout
-from .features import spread
 from .metadata import Entry, Fault, damaged, mistaken, noted
 from .reader import LeRobot, TablePictures, stamp
 from .stated_statistics import stats_wrong

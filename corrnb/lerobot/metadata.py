@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['T', 'Word', 'MAX_VALUES', 'MAX_STEPS', 'MAX_EPISODES', 'MAX_DIGITS', 'MAX_PADDING', 'Number', 'Fault', 'damaged',
            'mistaken', 'blaming_file', 'checked', 'read_table', 'Feature', 'Info', 'Entry', 'find_root',
-           'episode_lists', 'noted', 'filled', 'Metadata', 'Origin', 'origins']
+           'episode_lists', 'noted', 'filled', 'Metadata', 'Origin', 'side_file', 'origins']
 
 # %% ../../nbs/03_lerobot/03_metadata.ipynb #6f51de59
 import glob
@@ -383,11 +383,18 @@ class Origin(BaseModel):
 
 # %% ../../nbs/03_lerobot/03_metadata.ipynb #5a62d7b8
 @lru_cache(2)
-def origins(dataset: Metadata) -> dict[int, Origin]:
-    """The side file's episodes by number; none for a dataset that is not ours."""
+def side_file(dataset: Metadata) -> dict[str, Any]:
+    """What corrnb wrote beside a dataset; nothing for one that is not ours."""
     if not (path := dataset.root / layout.SIDE_FILE).exists():
-        return {}
+        return {"episodes": []}
     with blaming_file(path, ValueError, RecursionError):
         stored = json.loads(read_text(path))
     check_format(path, stored := checked(dict, stored, path))
-    return {row.episode_index: row for row in checked(list[Origin], stored.get("episodes"), path, "episodes")}
+    return cast(dict[str, Any], stored)
+
+
+@lru_cache(2)
+def origins(dataset: Metadata) -> dict[int, Origin]:
+    """The side file's episodes by number."""
+    rows = checked(list[Origin], side_file(dataset).get("episodes"), dataset.root / layout.SIDE_FILE, "episodes")
+    return {row.episode_index: row for row in rows}

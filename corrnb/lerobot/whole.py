@@ -13,9 +13,10 @@ from itertools import product, takewhile
 
 import numpy as np
 
-from ..errors import counted
+from ..arrays import spread
+from ..errors import counted, few
 from . import layout
-from .features import Misstated, as_numbers, spread
+from .features import Misstated, as_numbers
 from .metadata import Fault, filled
 from .reader import LeRobot, rows_at
 from ..reasons import Finding, finding
@@ -118,7 +119,7 @@ def _info_wrong(dataset: LeRobot) -> list[Finding]:
     if not (found := sorted(misstatements(dataset), key=lambda one: not one.unloadable)):
         return []
     case = "unloadable" if found[0].unloadable else "mended" if all(one.mended for one in found) else ""
-    message = f"In the dataset's files, {_some([one.what for one in found], 8)}."
+    message = f"In the dataset's files, {few([one.what for one in found], 8, '; ')}."
     return [finding("info_wrong", message, value=len(found), fail=found[0].unloadable, case=case)]
 
 # %% ../../nbs/03_lerobot/08_whole.ipynb #b1653c34
@@ -134,22 +135,14 @@ def _list_faults(dataset: LeRobot) -> list[str]:
     faults = []
     for fate, lost in (("recovered from the tables", False), ("lost", True)):
         if numbers := [entry.number for entry in unlisted if bool(entry.fault) == lost]:
-            faults.append(f"the list lacks {counted(len(numbers), 'episode')} ({_few(numbers)}), {fate}")
+            faults.append(f"the list lacks {counted(len(numbers), 'episode')} ({few(numbers, 8)}), {fate}")
     return faults + [f"{fault.args[0].relative_to(dataset.root)}: {fault.args[1]}" for fault in dataset.list_faults]
-
-
-def _few(numbers: list[int]) -> str:
-    return ", ".join(map(str, numbers[:8])) + (", …" if numbers[8:] else "")
 
 # %% ../../nbs/03_lerobot/08_whole.ipynb #256895d4
 def _misread_tasks(dataset: LeRobot) -> list[Finding]:
     with suppress(Fault):
         return task_encoding(dataset.tasks_file, dataset.tasks.values()) if dataset.v2 else []
     return []
-
-# %% ../../nbs/03_lerobot/08_whole.ipynb #1a075213
-def _some(faults: list[str], most: int = 3) -> str:
-    return "; ".join(faults[:most]) + (f"; and {len(faults) - most} more" if faults[most:] else "")
 
 # %% ../../nbs/03_lerobot/08_whole.ipynb #d9ce0f62
 def metadata_faults(dataset: LeRobot, videos: bool = True) -> list[Finding]:
@@ -160,7 +153,7 @@ def metadata_faults(dataset: LeRobot, videos: bool = True) -> list[Finding]:
         "totals_wrong": _total_faults(dataset),
     }
     counts = [
-        finding(code, f"In the dataset's files, {_some(faults)}.", value=len(faults), fail=True)
+        finding(code, f"In the dataset's files, {few(faults, between='; ')}.", value=len(faults), fail=True)
         for code, faults in kinds.items()
         if faults
     ]

@@ -35,6 +35,7 @@ from ..pages import Section, image, png, render, save_page
 from .families import CHANGES, Measurement, Qwen, area
 from .pictures import PictureSource, ProbedPicture, collect
 from .runner import RESIZED_LIMIT, BudgetPlan, Runner, Trial, limited, plan_budget, start, try_ways
+from ..text import comma_list
 
 DEFAULT_MODEL = "Qwen/Qwen3-VL-8B-Instruct"
 FORMAT = 1
@@ -308,7 +309,7 @@ def as_list(value: str | Sequence[str] | None) -> list[str]:
         return [str(item) for item in value or ()]
     if os.path.exists(os.path.expanduser(value)):  # noqa: PTH110, PTH111 (They take any text.)
         return [value]
-    return [item.strip() for item in value.split(",") if item.strip()]
+    return comma_list(value)
 
 # %% ../../nbs/15_probe/05_probe.ipynb #6c948c55
 def report_folder(models: Sequence[str], images: Sequence[str], *options: object) -> Path:

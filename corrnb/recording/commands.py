@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Floats, Ints
+from ..arrays import Floats, Ints, finite
 from .run import Recording
 from .signals import held, in_degrees
 from ..settings.values import Settings
@@ -28,7 +28,7 @@ def joint_targets(recording: Recording, settings: Settings) -> Floats:
         for column, values in zip(recording.robot.description.action, own[1].T, strict=False):
             if column.mode in _TARGETS and column.drives in names:
                 targets[:, names.index(column.drives)] = in_degrees(values.astype(float), settings)
-        targets[~(np.abs(targets) < 1e30)] = np.nan
+        targets[~finite(targets)] = np.nan
         if states.turns is not None:
             targets += 360 * np.round((joints - targets) / 360) * states.turns.any(axis=0)
     elif states.commands is not None and settings.actions == "commands":
@@ -53,7 +53,7 @@ def grip_commands(recording: Recording, settings: Settings) -> Grips:
     if own is None:
         commands = np.vstack([np.zeros(states.gripper.shape[1]), states.gripper])  # Open before the first.
         return Grips(np.append(-np.inf, states.gripper_times), commands, robot.gripper_names, commands[:, :0])
-    actions = held(np.where(np.abs(own[1]) < 1e30, own[1], np.nan).astype(float))
+    actions = held(np.where(finite(own[1]), own[1], np.nan).astype(float))
     columns = list(enumerate(robot.description.action[: actions.shape[1]]))
     told = dict(zip(robot.gripper_names, states.gripper.T, strict=True))
     for at, column in columns:

@@ -6,7 +6,6 @@
 __all__ = ['describe_dataset']
 
 # %% ../../nbs/04_recording/11_describing.ipynb #fb268ed7
-import json
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
@@ -16,9 +15,9 @@ from typing import cast
 import numpy as np
 
 from ..arrays import Floats
-from ..errors import Refusal, nearest
+from ..errors import Refusal, nearest, one_line
 from ..lerobot import layout
-from ..lerobot.metadata import damaged, origins
+from ..lerobot.metadata import damaged, side_file
 from ..lerobot.reader import LeRobot
 from .actions import Sample, followers, mark_grippers, with_modes
 from corrnb.recording.columns import (
@@ -35,7 +34,6 @@ from corrnb.recording.columns import (
 from .mounts import seen_mount
 from ..robot import Column, Description, Kind, Mount
 from ..settings.values import Settings
-from ..text import read_text
 
 # %% ../../nbs/04_recording/11_describing.ipynb #c8b77862
 def _stated_kinds(names: Sequence[str], settings: Settings) -> dict[str, list[str]]:
@@ -125,13 +123,11 @@ def _described_action(state: list[Column], action: list[Column], poses: Sample, 
 # %% ../../nbs/04_recording/11_describing.ipynb #4e23d272
 def _carried(dataset: LeRobot) -> Description | None:
     """The description that a dataset of ours has with it."""
-    if not origins(dataset):
-        return None
-    stored = json.loads(read_text(path := dataset.root / layout.SIDE_FILE))
+    stored = side_file(dataset)
     try:
         return Description.from_json(stored["description"]) if "description" in stored else None
     except ValueError as error:
-        raise damaged(path, " ".join(str(error).split())) from None
+        raise damaged(dataset.root / layout.SIDE_FILE, one_line(error)) from None
 
 # %% ../../nbs/04_recording/11_describing.ipynb #ad18fdef
 def _overlaid(carried: Column, fresh: Column, drives: bool) -> Column:

@@ -15,7 +15,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from ..arrays import Bools, Floats, Ints, Poses, stretches
+from ..arrays import Bools, Floats, Ints, Poses, finite, stretches
 from ..errors import Refusal
 from ..lerobot import layout
 from ..lerobot.annotations import event_rows
@@ -203,9 +203,9 @@ def _without_fidgeting(signals: Floats, settings: Settings) -> Floats:
 # %% ../../nbs/04_recording/13_episodes.ipynb #10bb8edd
 def _filled(values: Floats) -> Floats:
     """A table in which what is not finite repeats its neighbour in time."""
-    if (finite := np.abs(values) < 1e30).all():
+    if (read := finite(values)).all():
         return values
-    return held(held(np.where(finite, values, np.nan), np.nan)[::-1], np.nan)[::-1]
+    return held(held(np.where(read, values, np.nan), np.nan)[::-1], np.nan)[::-1]
 
 # %% ../../nbs/04_recording/13_episodes.ipynb #db598f58
 def _busy(signals: Floats, driving: Bools, settings: Settings) -> Bools:

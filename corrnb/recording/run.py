@@ -19,7 +19,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ..arrays import Bools, Floats, Ints, Poses
-from ..errors import Refusal, quoted
+from ..errors import Refusal, one_line, quoted
 from ..reasons import Code, Finding, LeftOut, finding, unreadable
 from .layout import LOG, MAX_SECONDS, STATES, camera_files, plain, read_lines, result_file
 from .logs import Log, read_log, read_object
@@ -222,7 +222,7 @@ def _described(run: Path, result: dict[str, Any], settings: Settings) -> tuple[S
         stated, described = _stated(result)
         settings = consistent(settings.following(stated)) if stated else settings
     except (Refusal, ValueError) as error:
-        raise unreadable(result_file(run), " ".join(str(error).split())[:300].rstrip(".")) from None
+        raise unreadable(result_file(run), one_line(error, 300).rstrip(".")) from None
     if described:
         unit = next((column.unit for column in described.state if column.kind == "joint"), "")
         unit = "radians" if settings.joint_units == "radians" else unit

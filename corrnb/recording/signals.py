@@ -17,7 +17,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..arrays import Floats, Ints
+from ..arrays import Floats, Ints, finite
 from ..errors import quoted
 from ..reasons import LeftOut, unreadable
 from .layout import STAGES, Vocabulary
@@ -217,7 +217,7 @@ def read_states(path: Path, settings: Settings) -> States:
     robot = settings.robot
     joints = np.array(events.readings).reshape(-1, len(events.joint_columns))[reads]
     aimed = np.array(events.targets).reshape(-1, joints.shape[1])[targets]
-    good = (np.abs(joints) < 1e30).all(axis=1)  # Finite, also once it is float32.
+    good = finite(joints).all(axis=1)
     for value in settings.failed_read:
         good &= (joints != value).any(axis=1)
     told = np.reshape(events.commands, (len(commands), len(events.ranges)))[commands]

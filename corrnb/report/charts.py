@@ -21,7 +21,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 
-from ..arrays import Bools, Poses, stretches
+from ..arrays import Bools, Poses, latest, stretches
 from ..dataset.episode import Episode
 from ..dataset.reader import Dataset
 from ..errors import Refusal
@@ -79,8 +79,8 @@ def commands_of(recording: Recording, timeline: Timeline, settings: Settings) ->
     if not np.isfinite(targets).any() or targets.shape[1] != timeline.joints.shape[1]:
         return None
     grips = grip_commands(recording, settings)
-    joints = targets[np.searchsorted(recording.readings(settings)[0], timeline.t, "right") - 1]
-    told = dict(zip(grips.drives, grips.told[np.searchsorted(grips.times, timeline.t, "right") - 1].T, strict=True))
+    joints = targets[latest(recording.readings(settings)[0], timeline.t)]
+    told = dict(zip(grips.drives, grips.told[latest(grips.times, timeline.t)].T, strict=True))
     grippers = [told.get(name, np.full(len(joints), np.nan)) for name in timeline.robot.gripper_names]
     state = timeline.robot.state(joints, np.reshape(grippers, (-1, len(joints))).T).astype(np.float32)
     return as_shown(replace(timeline, state=state), settings)

@@ -21,7 +21,7 @@ import numpy as np
 import simplejpeg
 from markupsafe import Markup
 
-from ..arrays import Pixels
+from ..arrays import Pixels, spread
 from ..catalogue import CHECKS
 from ..checks.following import Following
 from ..checks.scene import around_seams, seam_change
@@ -133,7 +133,7 @@ def seam_tiles(timeline: Timeline, step: int, jpegs: dict[int, bytes], camera: s
     difference = np.clip(255 - 2 * cv2.absdiff(before, after).max(axis=2).astype(int), 0, 242)
     shown = np.dstack([difference.astype(np.uint8)] * 3)
     mask = seam_change(timeline, step, jpeg, settings).astype(np.uint8)
-    if flagged := 100 * mask.mean() > settings.seam_scene_area and not timeline.robot.on_robot(camera):
+    if flagged := mask.any() and not timeline.robot.on_robot(camera):
         grown = cv2.dilate(cv2.resize(mask, shown.shape[1::-1]), np.ones((9, 9), np.uint8))
         outlines, _ = cv2.findContours(grown, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
         cv2.drawContours(shown, outlines, -1, (213, 94, 0), 2)
@@ -175,10 +175,6 @@ def evidence(timeline: Timeline, found: Finding) -> list[int]:
     times = np.linspace(at, at + lasted - t[1], 3) if lasted else np.linspace(at - 0.5, at + 0.5, 3)
     return sorted(set(nearest_time(t, times).tolist()))
 
-# %% ../../nbs/10_report/03_detail.ipynb #9b9c5117
-def _spread(steps: Sequence[int], count: int) -> list[int]:
-    return [steps[round(at)] for at in np.linspace(0, len(steps) - 1, min(count, len(steps)))]
-
 # %% ../../nbs/10_report/03_detail.ipynb #e5d2e53f
 def _plots(subject: Subject, timeline: Timeline, findings: list[Finding]) -> dict[str, Markup]:
     """The run over time, and each joint that strays from its command."""
@@ -210,13 +206,13 @@ def draw_run(subject: Subject) -> str:
     findings = [found for found in subject.findings if not found.get("shared")]
     kept = timeline.kept.tolist()
     shown = as_shown(timeline, subject.settings)
-    overview = _spread(kept, 8)
+    overview = spread(kept, 8)
     all_gaps = gaps(shown)
     pauses = sorted(sorted((gap for gap in all_gaps if gap.pause), key=lambda gap: -gap.seconds)[:MOST_PAUSES])
     all_seams = np.flatnonzero(timeline.after_seam).tolist()
     seams = all_seams[:MOST_SEAMS]
     all_attempts = attempts(timeline)
-    tried = [(_spread(undone, 4), _spread(followed, 4)) for undone, followed in all_attempts[:MOST_ATTEMPTS]]
+    tried = [(spread(undone, 4), spread(followed, 4)) for undone, followed in all_attempts[:MOST_ATTEMPTS]]
     showing = [evidence(timeline, found) for found in findings]
     around = [kept[at] for at in around_seams(timeline, seams)]
     wanted = list(chain(overview, around, *showing, *chain(*tried), *(gap.sides for gap in pauses)))
@@ -257,7 +253,7 @@ def draw_cuts(subject: Subject) -> str:
         return ""
     camera = timeline.robot.cameras[0]
     kept = timeline.kept.tolist()
-    gone = {int(np.searchsorted(kept, undone[0])): _spread(undone, 5)[1:4] for undone, _ in attempts(timeline)}
+    gone = {int(np.searchsorted(kept, undone[0])): spread(undone, 5)[1:4] for undone, _ in attempts(timeline)}
     gone = {seam: steps for seam, steps in gone.items() if 0 < seam < len(kept)}
     around = [kept[at] for at in around_seams(timeline, list(gone))]
     jpegs = pictures_at(subject, timeline, chain(around, *gone.values()), camera)

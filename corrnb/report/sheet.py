@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 import simplejpeg
 
-from ..arrays import Floats
+from ..arrays import Floats, latest
 from ..pages import image
 from ..reasons import LeftOut
 from ..recording.commands import grip_commands, swings
@@ -44,7 +44,7 @@ def _closedness(subject: Subject, timeline: Timeline) -> Floats:
             grips = grip_commands(recording, subject.settings)
             bent = np.abs(grips.fingers - grips.fingers[0])
             hand = bent.sum(axis=1) / max((np.ptp(bent, axis=0) > 0.3).sum(), 1)
-            closed = np.column_stack([grips.told, hand])[np.searchsorted(grips.times, timeline.t, "right") - 1]
+            closed = np.column_stack([grips.told, hand])[latest(grips.times, timeline.t)]
     return np.asarray(np.nan_to_num(closed[timeline.kept]))
 
 # %% ../../nbs/10_report/10_sheet.ipynb #cb4638cc

@@ -16,9 +16,9 @@ from ..dataset.reader import open_dataset
 from ..errors import Refusal
 from ..export import export_built
 from ..pages import Section
-from ..report.report import Report
 from .plugin import finish
 from ..settings.load import load_settings
+from ..text import comma_list
 
 _SETTINGS = ("source", "runs_root", "data_root", "check_with", "checks", "workers", "scheduler")
 
@@ -39,12 +39,16 @@ class BuildNotebook:
             wanted = True
         else:
             name, file, run = (parameters.get(key) or "" for key in ("dataset", "settings", "run"))
-            runs = [one.strip() for one in run.split(",") if one.strip()] if isinstance(run, str) else run
+            runs = comma_list(run) if isinstance(run, str) else run
             given = given_settings(parameters)
             force = bool(parameters.get("force"))
             self.result = build(name, run=runs, force=force, settings=file, **given | {"report": False})
             wanted = not parameters.get("no_report") and load_settings(str(name), file, **given).report
-        self.report = Report(self.result.dataset, int(parameters.get("workers") or 0)) if wanted else None
+        self.report = None
+        if wanted:
+            from corrnb.report.report import Report  # It loads matplotlib.
+
+            self.report = Report(self.result.dataset, int(parameters.get("workers") or 0))
 
     def section(self, name: str) -> Section | None:
         """One of the report's sections; nothing when no report is wanted."""

@@ -18,9 +18,9 @@ from jupyter_client.kernelspec import KernelSpecManager
 from jupyter_client.manager import AsyncKernelManager
 from papermill.engines import NBClientEngine
 
-from ..errors import Refusal, nearest
+from ..errors import nearest
 from ..files import write_whole
-from .plugin import OUTPUT_KEY, declared_parameters, refuse, report_own_error
+from .plugin import OUTPUT_KEY, declared_parameters, is_the_users, refuse, report_own_error
 
 # %% ../../nbs/18_running/02_engine.ipynb #9e8958f3
 class _OwnKernel(AsyncKernelManager):
@@ -52,11 +52,10 @@ def save_notebook(notebook: Any, path: Path) -> None:
 
 # %% ../../nbs/18_running/02_engine.ipynb #5e5edae3
 def _end_for_error(error: Any) -> None:
-    """End as `corrnb` does for this exception. The kernel hands over only its name, its text and its traceback."""
-    kind = getattr(builtins, error.ename, Exception)
-    if error.traceback == Refusal(error.evalue)._render_traceback_() or issubclass(kind, OSError):
+    """End as `corrnb` does for an exception in the kernel."""
+    if is_the_users(error):
         refuse(error.evalue)
-    if issubclass(kind, Exception):
+    if issubclass(getattr(builtins, error.ename, Exception), Exception):
         raise SystemExit(report_own_error(re.sub(r"\x1b\[[\d;]*m", "", "\n".join(error.traceback))))
 
 # %% ../../nbs/18_running/02_engine.ipynb #6c30b8e5

@@ -10,6 +10,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
 from ..dataset.reader import Row
+from ..errors import few
 from ..reasons import Code, Finding, Reason, own_trouble
 
 Line = tuple[str, str, str]  # The kind of trouble, the run that has it, and the words.
@@ -25,7 +26,7 @@ def abridged(lines: Sequence[Line]) -> Iterator[str]:
     for kind, alike in by_kind.items():
         yield from (words for _, _, words in alike[:_SAID])
         if rest := [run for _, run, _ in alike[_SAID:]]:
-            yield f"And {len(rest):,} more with {kind}: {', '.join(rest[:_NAMED])}{', …' if rest[_NAMED:] else '.'}"
+            yield f"And {len(rest):,} more with {kind}: {few(rest, _NAMED)}."
 
 # %% ../../nbs/18_running/03_summary.ipynb #b5848978
 def failures(index: Mapping[str, Row], findings: Sequence[Finding]) -> list[Line]:

@@ -20,7 +20,7 @@ from pathlib import Path
 from typing import Any, get_args
 
 from ..catalogue import CHECKS
-from ..errors import Refusal, nearest
+from ..errors import Refusal, nearest, one_line
 from ..extras import validator
 from ..files import SETTINGS_FILE, nfc, project_root
 from ..reasons import Finding
@@ -166,8 +166,7 @@ def _sections(file: str | Path | None) -> tuple[Path, dict[str, dict[str, str]]]
         raise Refusal(f"The settings file {path} cannot be read ({error.strerror}). Check its path.") from None
     except configparser.Error as error:
         raise Refusal(
-            f"{path}: {' '.join(str(error).split())[:300]}. Write each `key = value` once, on one line, "
-            "under [corrnb] or [DATASET]."
+            f"{path}: {one_line(error, 300)}. Write each `key = value` once, on one line, under [corrnb] or [DATASET]."
         ) from None
     sections = {name: {key: _unquoted(key, value) for key, value in parser[name].items()} for name in parser.sections()}
     return path, sections

@@ -16,7 +16,7 @@ from xml.etree import ElementTree
 import numpy as np
 
 from ..arrays import Floats
-from ..errors import Refusal, quoted
+from ..errors import Refusal, one_line, quoted
 from . import world  # It chooses how MuJoCo draws, which must come before MuJoCo's own import.
 
 # %% ../../nbs/16_simulation/05_kinematics.ipynb #2bf17e32
@@ -91,7 +91,7 @@ def _urdf_model(path: Path) -> Any:
         ElementTree.SubElement(ElementTree.SubElement(root, "mujoco"), "compiler", options)
         return mujoco.MjModel.from_xml_string(ElementTree.tostring(root, "unicode"))
     except (OSError, ValueError, ElementTree.ParseError) as error:
-        cause = " ".join(str(error).split())[:200]
+        cause = one_line(error)
         raise Refusal(f"{path} cannot be read as a URDF ({cause}). Give a plain one; expand a xacro first.") from None
 
 # %% ../../nbs/16_simulation/05_kinematics.ipynb #82d2e964

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Floats, Ints, stretches
+from ..arrays import Floats, Ints, latest, stretches
 from ..recording.commands import Grips, swings
 from ..settings.values import Settings
 from .timeline import CORRECT, MODEL, Timeline
@@ -32,7 +32,7 @@ class Retry:
 
 # %% ../../nbs/05_steps/05_retries.ipynb #e5a67b81
 def _on_grid(timeline: Timeline, grips: Grips, values: Floats) -> Floats:
-    return values[np.searchsorted(grips.times, timeline.t, side="right") - 1]
+    return values[latest(grips.times, timeline.t)]
 
 # %% ../../nbs/05_steps/05_retries.ipynb #bc52b79d
 def _holding(timeline: Timeline, told: Floats, gripper: str, steps: Ints) -> float:

@@ -15,7 +15,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from ..arrays import Bools, Floats, Ints, Poses, Spans, stretches
+from ..arrays import Bools, Floats, Ints, Poses, Spans, latest, stretches
 from ..recording.layout import STAGES
 from ..recording.motion import Motion, following
 from ..recording.run import GRIPPER_SLACK, Recording
@@ -271,11 +271,11 @@ def commanded_actions(recording: Recording, timeline: Timeline, settings: Settin
     ends = times + 1 / settings.fps
     ends[:-1] = np.where(timeline.after_seam[1:], ends[:-1], times[1:])
     ends -= 1e-4  # A command at the very time of the next step is that step's.
-    latest = np.searchsorted(states.command_times[sent], ends, side="right") - 1
+    last = latest(states.command_times[sent], ends)
     next_states = timeline.actions()
     joints = timeline.robot.joints(next_states)
     if states.commands is not None:
-        joints[latest >= 0] = states.commands[sent[latest[latest >= 0]]]
+        joints[last >= 0] = states.commands[sent[last[last >= 0]]]
     grippers = timeline.robot.grippers(next_states)
     beyond = timeline.t[timeline.joined.take(np.searchsorted(timeline.joined, timeline.kept) + 1, mode="clip")]
     asked = np.where(usable(recording, ends, cuts), ends, beyond)

@@ -19,9 +19,9 @@ import numpy as np
 import PIL.Image
 import simplejpeg
 
-from ..arrays import Ints, Pixels, Size
+from ..arrays import Ints, Pixels, Size, spread
 from .reading import MAX_PIXELS
-from .writing import BT601, FULL_RANGE, converted, planes_of, upright
+from .writing import BT601, FULL_RANGE, converted, planes_of, rgb_of, upright
 
 THUMBNAIL = (32, 24)
 
@@ -115,12 +115,12 @@ def measured_picture(frame: av.VideoFrame) -> Picture:
 # %% ../../nbs/02_video/03_pictures.ipynb #688c439e
 def sampled(positions: Ints, most: int = 24) -> Ints:
     """Evenly spaced ones of an episode's positions, which stand for all in its statistics."""
-    return positions.take(np.linspace(0, len(positions) - 1, min(len(positions), most)).round().astype(np.int64))
+    return np.array(spread(positions, most), np.int64)
 
 # %% ../../nbs/02_video/03_pictures.ipynb #783e9d7f
 def colour_levels(frame: av.VideoFrame) -> Ints:
     """How often each of red, green and blue has each of the 256 levels."""
-    rgb = converted(frame, "rgb24", src_color_range=frame.color_range).to_ndarray()[::4, ::4]
+    rgb = rgb_of(frame)[::4, ::4]
     return np.array([np.bincount(rgb[..., channel].ravel(), minlength=256) for channel in range(3)])
 
 # %% ../../nbs/02_video/03_pictures.ipynb #66bfb83b

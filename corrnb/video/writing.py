@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['PYAV', 'CODEC', 'PIXEL_FORMAT', 'BT601', 'FULL_RANGE', 'PLAIN_MP4', 'converted', 'even', 'fitted', 'orientation',
-           'upright', 'square_pixels', 'planes_of', 'fitted_frame', 'Encoding', 'VideoWriter']
+           'upright', 'rgb_of', 'square_pixels', 'planes_of', 'fitted_frame', 'Encoding', 'VideoWriter']
 
 # %% ../../nbs/02_video/01_writing.ipynb #17b6abbc
 import os
@@ -81,13 +81,17 @@ def upright(pixels: Pixels, frame: av.VideoFrame) -> Pixels:
     return np.ascontiguousarray(np.rot90(pixels[::-1] if flipped else pixels, turns)) if turns or flipped else pixels
 
 # %% ../../nbs/02_video/01_writing.ipynb #6c75f269
+def rgb_of(frame: av.VideoFrame) -> Pixels:
+    """A frame's pixels in RGB, as they are stored."""
+    return np.asarray(converted(frame, "rgb24", src_color_range=frame.color_range).to_ndarray(), np.uint8)
+
+
 def square_pixels(frame: av.VideoFrame, aspect: float) -> av.VideoFrame:
     """The frame as a player shows it, if each of its pixels is `aspect` times as wide as it is high."""
     if abs(aspect - 1) < 0.01 or not 0.2 <= aspect <= 5:
         return frame
     size = round(frame.width * max(aspect, 1)), round(frame.height / min(aspect, 1))
-    rgb = converted(frame, "rgb24", src_color_range=frame.color_range).to_ndarray()
-    return av.VideoFrame.from_ndarray(upright(np.asarray(cv2.resize(rgb, size), np.uint8), frame), "rgb24")
+    return av.VideoFrame.from_ndarray(upright(np.asarray(cv2.resize(rgb_of(frame), size), np.uint8), frame), "rgb24")
 
 # %% ../../nbs/02_video/01_writing.ipynb #b1ca79a1
 def planes_of(frame: av.VideoFrame) -> list[Pixels]:
@@ -112,8 +116,7 @@ def fitted_frame(frame: av.VideoFrame, size: Size) -> av.VideoFrame:
             return _in_video_levels(frame) if frame.color_range == FULL_RANGE else frame
         ranges = {"src_color_range": frame.color_range, "dst_color_range": 1}
         return converted(frame, PIXEL_FORMAT, width=size[0], height=size[1], interpolation="AREA", **ranges)
-    rgb = converted(frame, "rgb24", src_color_range=frame.color_range).to_ndarray()
-    picture = fitted(upright(np.asarray(rgb, np.uint8), frame), size)
+    picture = fitted(upright(rgb_of(frame), frame), size)
     return converted(av.VideoFrame.from_ndarray(picture, "rgb24"), PIXEL_FORMAT)
 
 # %% ../../nbs/02_video/01_writing.ipynb #5d9a0ec2

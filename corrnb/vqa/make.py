@@ -32,7 +32,7 @@ from ..recording.run import Recording
 from ..settings.values import Settings
 from ..steps.timeline import MODEL, make_timeline, stage_at, usable, within
 from ..video.pictures import make_picture
-from .failing import Moments, evened, failing_moments, sound_moments
+from .failing import Answered, evened, failing_moments, sound_moments
 
 FORMAT = 1
 INFO, PICTURES, SPLITS = "made.json", "pictures", ("train", "validation")
@@ -245,10 +245,10 @@ def _ask(dataset: Dataset, episode: Episode, decided: RunDecisions, options: Opt
 
 # %% ../../nbs/14_vqa/06_questions.ipynb #d86309ff
 def _failing_choice(
-    recording: Recording, moments: Sequence[Moments], settings: Settings, most: int, seed: str
-) -> list[tuple[Moments, int]]:
+    recording: Recording, moments: Sequence[Answered], settings: Settings, most: int, seed: str
+) -> list[tuple[Answered, int]]:
     """Up to `most` steps with each answer, each in a pose of its own, in a random order."""
-    found: dict[str, list[tuple[Moments, int]]] = {answer: [] for answer in FAILING_RULE.answers}
+    found: dict[str, list[tuple[Answered, int]]] = {answer: [] for answer in FAILING_RULE.answers}
     for own in moments:
         spaced = _spaced(own.times)
         distinct = dict(zip(poses(recording, own.times[spaced], settings), spaced, strict=True))
@@ -258,7 +258,7 @@ def _failing_choice(
 
 # %% ../../nbs/14_vqa/06_questions.ipynb #5bf9c0b2
 def _ask_failing(
-    dataset: Dataset, stem: str, moments: list[Moments], cuts: Spans, options: Options, out: Path
+    dataset: Dataset, stem: str, moments: list[Answered], cuts: Spans, options: Options, out: Path
 ) -> list[Record]:
     """Choose a run's samples on failing, given its moments that fail, and write their pictures."""
     settings = dataset.settings

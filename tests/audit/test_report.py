@@ -191,3 +191,4 @@ def test_a_failed_report_costs_no_episode(built):
     (built.dataset / "report").write_text("in the way")
     result = built.build(report=True, force=True)
     assert result.report is None and "episodes are complete" in str(result) and snapshot(built.episodes) == before
+    assert result.status == 0 and "corrnb itself failed" not in str(result)  # The file in the way is no error of ours.

@@ -8,7 +8,7 @@ import av
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
-from support import BIN, REWIND, ROOT, T0, barcode, barcoded, command, snapshot, write_run
+from support import BIN, REWIND, ROOT, T0, barcode, barcoded, codes, command, snapshot, write_run
 
 import corrnb
 from corrnb import Refusal
@@ -137,15 +137,26 @@ def test_every_flagged_seam_is_split_and_short_pieces_are_counted(project):
     assert result.steps == steps - 5 and result.seams.crossing == 20
 
 
-def test_a_changed_scene_flags_a_seam(project):
+def test_a_seam_in_mid_motion_that_the_build_passes_is_not_flagged(project):
+    log = [{"type": "rewind", "segment_start_ts": T0 + 2.095, "end_ts": T0 + 3.005}]
+    progress = lambda t: np.interp(t, [0, 2.095, 2.6, 3.005, 20], [0, 2.095, 2.6, 2.095, 19])  # noqa: E731
+    write_run(project.runs, log=log, progress=lambda t: 2 * progress(t), picture=lambda *_: barcoded(0))
+    assert "seam_jump" not in codes(project.row())
+    seams = export(split_at_seams="flagged").seams
+    assert (seams.seams, seams.split) == (1, 0)
+
+
+@pytest.mark.parametrize(("camera", "severity", "split"), [("top", "warn", 1), ("wrist", "note", 0)])
+def test_a_changed_scene_flags_a_seam_where_the_build_warns_of_it(project, camera, severity, split):
     def picture(number, size, pose):
         pixels = np.full((72, 96, 3), 120, np.uint8)
         pixels[30:50, 10 + 40 * (number > 60) :][:, :20] = 250
         return pixels
 
-    write_run(project.runs, picture=picture, **REWIND)
-    project.build()
-    assert export(split_at_seams="flagged").seams.split == 1
+    for path in list(write_run(project.runs, picture=picture, **REWIND).glob("recording/top*")):
+        path.rename(path.with_name(path.name.replace("top", camera)))
+    assert codes(project.row(cameras=camera))["seam_scene"] == severity
+    assert export(split_at_seams="flagged").seams.split == split
 
 
 def test_sizes(project):
