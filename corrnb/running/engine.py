@@ -11,6 +11,7 @@ import builtins
 import re
 import sys
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import nbformat
@@ -28,7 +29,9 @@ class _OwnKernel(AsyncKernelManager):
 
     def __init__(self, **options: Any) -> None:
         if options.get("kernel_name") == "python3":
+            self._sockets = TemporaryDirectory(prefix="corrnb-", dir="/tmp")
             options["kernel_spec_manager"] = KernelSpecManager(kernel_dirs=[])
+            options |= {"transport": "ipc", "ip": f"{self._sockets.name}/kernel"}
         super().__init__(**options)
 
     async def shutdown_kernel(self, now: bool = False, restart: bool = False) -> None:  # type: ignore[override]
@@ -39,6 +42,10 @@ class _OwnKernel(AsyncKernelManager):
         if not leaving.done():
             await self.interrupt_kernel()
         await leaving
+
+    def cleanup_ipc_files(self) -> None:
+        if hasattr(self, "_sockets"):
+            self._sockets.cleanup()
 
 # %% ../../nbs/18_running/02_engine.ipynb #c09cb5af
 _ARGUMENTS = ["--log-level=ERROR", "--IPKernelApp.code_to_run=import atexit, logging; atexit.register(logging.disable)"]

@@ -11,6 +11,7 @@ import sys
 import termios
 from dataclasses import replace
 from importlib.metadata import version
+from pathlib import Path
 
 import nbformat
 import papermill
@@ -211,6 +212,14 @@ def test_under_papermill_only_our_error_has_a_traceback(project, code, status, s
     done = command("papermill", write_notebook(project.path / "one.ipynb", code), cwd=project.path)
     assert done.returncode == status and said in done.stderr
     assert ("Traceback" in done.stderr) == (status == 70)
+
+
+def test_a_kernel_needs_no_port_that_another_program_could_take(project):
+    code = "import ipykernel; print(ipykernel.get_connection_info())"
+    path = write_notebook(project.path / "ports.ipynb", code)
+    (cell,) = papermill.execute_notebook(path, None, progress_bar=False, **KERNEL_OPTIONS).cells
+    connection = json.loads(cell.outputs[0].text)
+    assert connection["transport"] == "ipc" and not Path(connection["ip"]).parent.exists()
 
 
 def test_a_kernel_that_is_slow_to_finish_its_last_answer_is_not_interrupted(project, capfd):
