@@ -44,7 +44,8 @@ def test_the_page_in_a_browser(reported):
     if not (chromium := shutil.which("chromium")):
         pytest.skip("chromium is not installed")
     with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=chromium, args=["--disable-background-networking"]).new_page()
+        flags = ["--disable-background-networking", "--disable-gpu", "--disable-software-rasterizer"]
+        page = playwright.chromium.launch(executable_path=chromium, args=flags).new_page()
         requests, dialogs = [], []
         page.on("request", lambda request: requests.append(request.url))
         page.on("dialog", lambda dialog: dialogs.append(dialog.dismiss()))

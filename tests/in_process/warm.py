@@ -121,7 +121,7 @@ def start(environment):
     import subprocess
     import tempfile
 
-    folder = tempfile.TemporaryDirectory(prefix="corrnb-warm-")
+    folder = tempfile.TemporaryDirectory(prefix="corrnb-warm-", dir="/tmp")  # A socket's path must be short.
     atexit.register(folder.cleanup)
     os.environ[ADDRESS] = f"{folder.name}/socket"
     with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as listener:
