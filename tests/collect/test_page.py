@@ -10,6 +10,7 @@ from stand_ins import PATIENCE, collecting, outcomes
 
 pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")
 FLAGS = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+FLAGS += ["--disable-gpu", "--disable-software-rasterizer"]  # An emulated GPU would take most of the time.
 TASK = "<b>積み木</b>を箱に入れる"
 GAMEPAD = """
 window.pad = null;
