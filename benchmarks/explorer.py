@@ -12,7 +12,7 @@ import corrnb
 from corrnb.video.pictures import make_picture
 from corrnb.video.reading import read_frames
 
-sys.path.append(str(Path(__file__).parents[1] / "tests/explorer"))
+sys.path.extend(str(Path(__file__).parents[1] / folder) for folder in ("tests", "tests/explorer"))
 from lab import explorer_page, jupyter_lab
 
 JUMPS = np.random.default_rng(0).integers(0, 5900, 10).tolist()

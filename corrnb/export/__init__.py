@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Any
 
 from ..errors import Refusal, nearest
 from ..extras import lazy_names
-from ..text import comma_list
 
 if TYPE_CHECKING:
     from corrnb.dataset.reader import Dataset
@@ -29,6 +28,8 @@ def export_built(
     dataset: "Dataset", format: str, out: str, demos: str | Sequence[str], split_at_seams: str, options: dict[str, Any]
 ) -> str:
     """Export a dataset that was just built, and return the summary."""
+    from corrnb.text import comma_list  # It loads numpy, which importing this package does not.
+
     export = __getattr__("export_dataset")
     if dataset.settings.source and not (demos or options) and split_at_seams == "none":
         from corrnb.export.cleaning import write_clean

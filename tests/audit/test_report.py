@@ -7,6 +7,7 @@ import shutil
 import nbformat
 import papermill
 import pytest
+from chromium import CHROMIUM, launch
 from conftest import Project
 from hypothesis import given
 from hypothesis import strategies as st
@@ -41,11 +42,10 @@ def reported(tmp_path_factory):
 
 
 def test_the_page_in_a_browser(reported):
-    if not (chromium := shutil.which("chromium")):
+    if not CHROMIUM:
         pytest.skip("chromium is not installed")
     with sync_playwright() as playwright:
-        flags = ["--disable-background-networking", "--disable-gpu", "--disable-software-rasterizer"]
-        page = playwright.chromium.launch(executable_path=chromium, args=flags).new_page()
+        page = launch(playwright).new_page()
         requests, dialogs = [], []
         page.on("request", lambda request: requests.append(request.url))
         page.on("dialog", lambda dialog: dialogs.append(dialog.dismiss()))

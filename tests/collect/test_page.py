@@ -1,16 +1,14 @@
 """The operator's page in a real browser, driving the simulated arm."""
 
 import os
-import shutil
 from contextlib import ExitStack
 
 import pytest
+from chromium import CHROMIUM, launch
 from playwright.sync_api import expect, sync_playwright
 from stand_ins import PATIENCE, collecting, outcomes
 
-pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")
-FLAGS = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
-FLAGS += ["--disable-gpu", "--disable-software-rasterizer"]  # An emulated GPU would take most of the time.
+pytestmark = pytest.mark.skipif(not CHROMIUM, reason="needs chromium")
 TASK = "<b>積み木</b>を箱に入れる"
 GAMEPAD = """
 window.pad = null;
@@ -25,7 +23,7 @@ window.hold = (axes, button) => {
 def browser():
     expect.set_options(timeout=PATIENCE * 1000)
     with sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=shutil.which("chromium"), args=FLAGS)
+        yield launch(driver)
 
 
 class Sitting:

@@ -142,6 +142,7 @@ def test_the_command_line_shows_a_bar_a_line_per_run_and_the_totals(checkout):
     "code, heavy",
     [
         ("import corrnb", "numpy torch"),
+        ("import corrnb.export, corrnb.vqa, corrnb.probe, corrnb.collect", "numpy torch"),
         (
             "from corrnb.cli.main import main\ntry: main(['--help'])\nexcept SystemExit: pass",
             "numpy pandas matplotlib torch",

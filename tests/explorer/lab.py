@@ -11,6 +11,7 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
+from chromium import launch
 from playwright.sync_api import expect, sync_playwright
 
 NOTEBOOKS = Path(__file__).parents[2] / "nbs"
@@ -68,10 +69,7 @@ def explorer_page(address, width=1400, height=1300):
     """Open the notebook and run it as a user would. The page records its `addresses` and its `errors`."""
     expect.set_options(timeout=PATIENCE * 1000)
     with sync_playwright() as playwright:
-        # No name resolves, so a stray request is recorded and goes nowhere.
-        flags = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
-        flags += ["--disable-gpu", "--disable-software-rasterizer"]  # An emulated GPU would take most of the time.
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags)
+        browser = launch(playwright)
         page = browser.new_page(viewport={"width": width, "height": height})
         page.set_default_timeout(PATIENCE * 1000)
         page.addresses, page.errors = [], []

@@ -1,11 +1,11 @@
 """The command, papermill and the page."""
 
 import json
-import shutil
 import subprocess
 import sys
 
 import pytest
+from chromium import CHROMIUM, launch
 from PIL import Image
 from support import ROOT, command
 
@@ -75,11 +75,10 @@ def test_papermill_writes_a_page_that_shows_names_as_text(models, tmp_path):
     assert str(folder / "report.html") in done.stdout + done.stderr
     assert json.loads((folder / "probe.json").read_text())["budget"]["met"]
 
-    if not (chromium := shutil.which("chromium")):
+    if not CHROMIUM:
         pytest.skip("no browser to open the page in")
     with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
-        flags = ["--disable-background-networking", "--disable-gpu", "--disable-software-rasterizer"]
-        page = playwright.chromium.launch(executable_path=chromium, args=flags).new_page()
+        page = launch(playwright).new_page()
         requests = []
         page.on("request", lambda request: requests.append(request.url))
         page.goto((folder / "report.html").as_uri())
